@@ -1,0 +1,6 @@
+"""The one place that compares points: tensors in, tensors out, and never an n x m matrix."""
+
+from imle.pairwise.reductions import count_within, kth_distance, logsumexp
+from imle.pairwise.search import BACKENDS, Search, nearest
+
+__all__ = ["BACKENDS", "Search", "count_within", "kth_distance", "logsumexp", "nearest"]

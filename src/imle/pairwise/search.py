@@ -1,0 +1,132 @@
+"""Exact nearest neighbours, for candidates held at once or arriving in chunks."""
+
+from typing import Literal, get_args
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from imle.errors import UserError
+from imle.pairwise import keops, small
+from imle.pairwise.best import Best
+from imle.pairwise.plan import choose_screens
+from imle.pairwise.points import as_rows, check_comparable, finite
+from imle.pairwise.products import known_precision
+from imle.pairwise.screened import search_chunk
+from imle.pairwise.screens import Screen
+
+Backend = Literal["auto", "matmul", "keops", "kdtree"]
+BACKENDS = get_args(Backend)
+
+_KDTREE_WIDTH = 8  # on a CPU, a k-d tree beats comparing all pairs up to about here
+_KDTREE_QUERIES = 512  # fewer do not repay building it
+_CHUNK_ROWS = {"cpu": 2**14, "cuda": 2**17}
+_CHUNK_VALUES = {"cpu": 2**25, "cuda": 2**28}
+
+
+def nearest(
+    queries: Tensor | ArrayLike, candidates: Tensor | ArrayLike, backend: Backend = "auto"
+) -> tuple[Tensor, Tensor]:
+    """For each query x, min_j ‖x - y_j‖² and the j that attains it.
+
+    Exact on every backend: the chosen candidate's float64 distance is within 1e-5, relative, of the least.
+
+    Args:
+        queries: (n, ...); the trailing dimensions are flattened.
+        candidates: (m, ...), of the same width and on the same device.
+        backend: "matmul", "keops", "kdtree", or "auto" to choose by device and width.
+
+    Returns:
+        Squared distances (n,), without gradient, and indices (n,).
+
+    >>> nearest([[0.0], [9.0]], [[1.0], [5.0], [7.0]])
+    (tensor([1., 4.], dtype=torch.float64), tensor([0, 2]))
+    """
+    x, y = as_rows(queries, "queries"), as_rows(candidates, "candidates")
+    check_comparable(x, y)
+    if x.dtype != y.dtype:
+        x, y = x.double(), y.double()
+    is_small = backend == "auto" and x.is_cpu and 0 < x.shape[0] * y.shape[0] <= small.MOST_SCORES
+    if is_small and (found := small.nearest_if_clear(x, y)):
+        distances, indices, unclear = found
+        if unclear.shape[0]:
+            search = Search(x[unclear], len(y))
+            search.add(y)
+            distances[unclear], indices[unclear] = search.distances.to(x.dtype), search.indices
+    else:
+        search = Search(x, len(y), backend)
+        search.add(y)
+        distances, indices = search.distances.to(x.dtype), search.indices
+    if isinstance(queries, Tensor) and queries.is_mps:
+        return distances.to(queries.device, torch.float32), indices.to(queries.device)
+    return distances, indices
+
+
+class Search:
+    """`nearest` for about `total` candidates that arrive in pieces and need not be kept.
+
+    After each `add`, `distances` (float64) and `indices` describe the best of all candidates so far.
+    Pieces of `chunk_rows` candidates are searched fastest.
+    """
+
+    def __init__(self, queries: Tensor, total: int, backend: Backend = "auto") -> None:
+        if backend not in BACKENDS:
+            raise UserError(f"unknown backend {backend!r}: choose from {', '.join(BACKENDS)}")
+        queries = finite(as_rows(queries, "queries"), "queries")
+        self.total = total
+        self.backend = _choose_backend(queries) if backend == "auto" else backend
+        kind = queries.device.type
+        self.chunk_rows = max(64, min(_CHUNK_ROWS[kind], _CHUNK_VALUES[kind] // queries.shape[1]))
+        if self.backend != "matmul":
+            self.chunk_rows = max(64, min(2**22, _CHUNK_VALUES[kind] // queries.shape[1]))
+        self._best = Best(queries)
+        self._screens: list[Screen] = []
+
+    @property
+    def distances(self) -> Tensor:
+        return self._best.distances
+
+    @property
+    def indices(self) -> Tensor:
+        return self._best.indices
+
+    def add(self, candidates: Tensor) -> None:
+        best = self._best
+        candidates = as_rows(candidates, "candidates")
+        check_comparable(best.queries, candidates)
+        candidates = finite(candidates, "candidates")
+        if candidates.dtype == torch.float64:  # screens were chosen for the range of earlier values
+            best.queries, self._screens = best.queries.double(), []
+        with known_precision(candidates.device):
+            for chunk in candidates.tensor_split(-(-len(candidates) // self.chunk_rows)):
+                if len(best.queries):
+                    self._search(chunk.to(best.queries.dtype), candidates)
+                best.passed += len(chunk)
+
+    def _search(self, chunk: Tensor, all_at_hand: Tensor) -> None:
+        best = self._best
+        if self.backend == "matmul":
+            self._screens = self._screens or choose_screens(best.queries, all_at_hand, self.total)
+            search_chunk(best, chunk, self._screens)
+        else:
+            argmin = keops.argmin if self.backend == "keops" else _kdtree_argmin
+            best.offer(
+                torch.arange(len(best.queries), device=chunk.device), chunk, argmin(best.queries, chunk)
+            )
+
+
+def _choose_backend(queries: Tensor) -> Backend:
+    count, width = queries.shape
+    if queries.is_cpu:
+        return "kdtree" if width <= _KDTREE_WIDTH and count >= _KDTREE_QUERIES else "matmul"
+    if width <= keops.FLOAT32_WIDTH and not keops.why_unavailable(queries.device, width, queries.dtype):
+        return "keops"
+    return "matmul"
+
+
+def _kdtree_argmin(queries: Tensor, candidates: Tensor) -> Tensor:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(candidates.numpy(force=True), leafsize=32, balanced_tree=False, compact_nodes=False)
+    _, indices = tree.query(queries.numpy(force=True), workers=torch.get_num_threads())
+    return torch.from_numpy(indices).to(queries.device)

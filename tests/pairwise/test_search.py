@@ -1,0 +1,261 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import imle
+from imle.errors import UserError
+from imle.pairwise import Search, keops, plan, products, screened, screens, search
+from imle.pairwise.best import Best
+
+
+def brute_force(queries, candidates):
+    return torch.cdist(
+        queries.double(), candidates.double(), compute_mode="donot_use_mm_for_euclid_dist"
+    ).square()
+
+
+def assert_exact(queries, candidates, distances, indices):
+    everything = brute_force(queries, candidates)
+    chosen = everything.gather(1, indices[:, None])[:, 0]
+    assert (chosen <= everything.amin(1) * (1 + 1e-5)).all()
+    torch.testing.assert_close(distances, chosen.to(distances.dtype), rtol=1e-5, atol=1e-35)
+
+
+def low_rank(count, width, rng):
+    directions = torch.randn(6, width, generator=torch.Generator().manual_seed(width))
+    return torch.randn(count, 6, generator=rng) @ directions + 0.05 * torch.randn(count, width, generator=rng)
+
+
+def points(kind, count, size, width, seed=0):
+    rng = torch.Generator().manual_seed(seed)
+    x, y = torch.randn(count, width, generator=rng), torch.randn(size, width, generator=rng)
+    some = torch.randint(size, (count,), generator=rng)
+    match kind:
+        case "noise":
+            return x, y
+        case "low rank":
+            return low_rank(count, width, rng), low_rank(size, width, rng)
+        case "far":
+            return x + 1e5, y + 1e5
+        case "two far clusters":
+            return x + 1e4 * x[:, :1].sign(), y + 1e4 * y[:, :1].sign()
+        case "duplicates":
+            y = y[torch.randint(min(5, size), (size,), generator=rng)]
+            return torch.where(x[:, :1] > 0, y[some], x), y
+        case "near copies":
+            y = y[torch.randint(max(1, size // 4), (size,), generator=rng)] + 1e-4 * y
+            return y[some] + 1e-4 * x, y
+        case "collapsed":
+            return x, 0.5 + 1e-6 * y
+        case "sphere":
+            return 1e-4 * x, y / y.norm(dim=1, keepdim=True)
+        case "outliers":
+            x[::7] *= 1e3
+            y[::11] *= 1e6
+            return x, y
+        case "bytes":
+            return (x > 0) * 255.0, (y > 0) * 255.0
+        case "tiny":
+            return 1e-24 * x, 1e-24 * y
+        case "small":
+            return 1e-15 * x, 1e-15 * y
+        case "large":
+            return 1e13 * x, 1e13 * y
+        case "huge":
+            return 1e25 * x, 1e25 * y
+
+
+KINDS = [
+    "noise", "low rank", "far", "two far clusters", "duplicates", "near copies", "collapsed", "sphere",
+    "outliers", "bytes", "tiny", "small", "large", "huge",
+]  # fmt: skip
+shapes = {
+    "count": st.integers(1, 90),
+    "size": st.integers(1, 700),
+    "width": st.integers(1, 130),
+    "seed": st.integers(0, 999),
+}
+
+
+@pytest.mark.parametrize("backend", ["auto", "matmul", "kdtree"])
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=12)
+@given(**shapes, dtype=st.sampled_from([torch.float32, torch.float64]))
+def test_any_shape_is_exact(device, backend, kind, count, size, width, seed, dtype):
+    x, y = (rows.to(device, dtype) for rows in points(kind, count, size, width, seed))
+    assert_exact(x, y, *imle.nearest(x, y, backend))
+
+
+@pytest.mark.parametrize("width", [2, 3072])
+@pytest.mark.parametrize("kind", KINDS)
+def test_keops_is_exact(device, kind, width):
+    x, y = (rows.to(device) for rows in points(kind, 20, 200, width))
+    assert_exact(x, y, *imle.nearest(x, y, "keops"))
+
+
+def make_screen(name, x, y):
+    centre = y.mean(0)
+    if name == "int8":
+        if not (x.is_cpu and products.has_int8()):
+            pytest.skip("needs an x86 CPU")
+        return screens.Int8Screen(x, centre)
+    if name == "projected":
+        count = max(1, min(x.shape[1] // 2, len(y), 8))
+        return screens.FloatScreen(
+            x, centre, torch.float32, plan._principal_directions((y - centre).cpu(), count).to(x.device)
+        )
+    return screens.FloatScreen(
+        x, centre, torch.float64 if name == "float64" else torch.float32, tf32=name == "tf32"
+    )
+
+
+def tf32_product(left, right):
+    """What a tensor core does at worst: it drops the last 13 bits of each factor."""
+    left, right = ((factor.view(torch.int32) & ~0x1FFF).view(torch.float32) for factor in (left, right))
+    return left @ right.T
+
+
+@pytest.mark.parametrize("name", ["projected", "int8", "tf32", "float32", "onednn", "float64"])
+@pytest.mark.parametrize("kind", KINDS[:-1])
+@settings(max_examples=8)
+@given(**shapes)
+def test_a_screen_never_exceeds_the_distance(device, name, kind, count, size, width, seed):
+    x, y = (rows.to(device) for rows in points(kind, count, size, width, seed))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            products, "_onednn_is_faster", lambda: name == "onednn" and torch.backends.mkldnn.is_available()
+        )
+        if name == "tf32" and x.is_cpu:
+            patch.setattr(screens, "product", tf32_product)
+        floors, scores = make_screen(name, x, y).against(y)(torch.arange(count, device=device))
+    assert (floors[:, None] + scores[:, :size] <= brute_force(x, y)).all()
+    assert (scores[:, size:] > 1e37).all()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("projected", "low rank"), ("int8", "noise"), ("tf32", "noise")])
+def test_a_screen_rules_most_pairs_out(name, kind):
+    x, y = points(kind, 50, 2000, 256)
+    floors, scores = make_screen(name, x, y).against(y)(torch.arange(50))
+    survivors = floors[:, None] + scores <= brute_force(x, y).amin(1, keepdim=True)
+    assert survivors.sum() < 20 * len(x)
+
+
+@pytest.mark.parametrize("kind", KINDS[:-1])
+def test_the_gpu_shortlist_settles_only_what_is_certain(kind):
+    x, y = points(kind, 60, 500, 40)
+    best, rows = Best(x), torch.arange(60)
+    settled = ~screened.shortlist(best, rows, y, make_screen("tf32", x, y).against(y))
+    assert settled.all() or kind != "noise"
+    assert_exact(x[settled], y, best.distances[settled], best.indices[settled])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_large_search_is_exact_through_every_change_of_screen(device, kind, monkeypatch):
+    monkeypatch.setitem(search._CHUNK_ROWS, device.type, 2500)
+    x, y = (rows.to(device) for rows in points(kind, 2000, 6000, 160))
+    distances, indices = imle.nearest(x, y)
+    assert_exact(x[::20], y, distances[::20], indices[::20])
+
+
+def test_the_plan_follows_the_data():
+    structured, noise = (
+        plan.choose_screens(*points(kind, 4000, 8000, 400), total=8000) for kind in ("low rank", "noise")
+    )
+    assert len(structured[0].basis) < 32
+    assert all(getattr(screen, "basis", None) is None for screen in noise)
+
+
+@pytest.mark.parametrize("backend", ["matmul", "kdtree"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_candidates_may_arrive_in_pieces(device, backend, kind):
+    x, y = (rows.to(device) for rows in points(kind, 70, 900, 24))
+    stream = Search(x, len(y), backend)
+    for piece in y.split([1, 300, 64, 535]):
+        stream.add(piece)
+    assert_exact(x, y, stream.distances, stream.indices)
+
+
+def test_a_later_piece_may_be_of_another_scale():
+    x, y = points("noise", 70, 600, 24)
+    y[200:400] *= 1e30
+    stream = Search(x, len(y), "matmul")
+    for piece in y.split(200):
+        stream.add(piece)
+    assert_exact(x, y, stream.distances, stream.indices)
+
+
+@pytest.mark.parametrize("backend", ["auto", "matmul"])
+def test_autocast_and_reduced_precision_change_nothing(device, backend):
+    x, y = (rows.to(device) for rows in points("near copies", 300, 4000, 200))
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(device.type, torch.bfloat16):
+            found = imle.nearest(x, y, backend)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert_exact(x, y, *found)
+
+
+@pytest.mark.parametrize("backend", search.BACKENDS)
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
+@pytest.mark.parametrize("side", ["queries", "candidates"])
+def test_nan_is_an_error(backend, bad, side):
+    arguments = dict(zip(["queries", "candidates"], points("noise", 9, 30, 2), strict=True))
+    arguments[side][7, 1] = bad
+    with pytest.raises(ValueError, match=f"{side} contain NaN or infinity .first in row 7"):
+        imle.nearest(**arguments, backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((torch.ones(3, 2), torch.ones(3, 4)), "width 2 but candidates 4"),
+        ((torch.ones(3, 2), torch.ones(0, 2)), "no candidates"),
+        ((torch.ones(3, 2), torch.ones(3, 2), "faiss"), "unknown backend 'faiss'"),
+        ((torch.tensor(1.0), torch.ones(3, 1)), "one row per point"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(UserError, match=message):
+        imle.nearest(*arguments)
+
+
+def test_images_arrays_and_no_queries():
+    x, y = torch.randint(256, (9, 3, 4, 4), dtype=torch.uint8), torch.rand(50, 3, 4, 4).mul(255).bfloat16()
+    assert_exact(x.flatten(1), y.flatten(1), *imle.nearest(x.numpy(), y.requires_grad_()))
+    assert imle.nearest(np.array([0.0, 9.0])[::-1], [1, 5, 7])[1].tolist() == [2, 0]
+    assert [len(result) for result in imle.nearest(x[:0], y)] == [0, 0]
+
+
+def test_inputs_and_the_random_stream_are_left_alone():
+    x, y = points("low rank", 2000, 4000, 200)
+    before = x.clone(), y.clone(), torch.get_rng_state()
+    imle.nearest(x, y)
+    assert all(map(torch.equal, before, (x, y, torch.get_rng_state())))
+
+
+def test_without_a_compiler_auto_works_and_keops_says_why(tmp_path):
+    script = (
+        "import imle; x = [[0.0, 1, 2]]; print(imle.nearest(x, x)[1].item()); imle.nearest(x, x, 'keops')"
+    )
+    environment = os.environ | {"PATH": str(tmp_path), "CXX": "", "KEOPS_CACHE_FOLDER": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert result.stdout.startswith("0\n")
+    assert "KeOps cannot run here" in result.stderr
+    assert "C++ compiler" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.gpu
+def test_auto_takes_keops_for_narrow_data_on_a_gpu_if_it_runs(monkeypatch):
+    narrow, wide = torch.zeros(9, 2, device="cuda"), torch.zeros(9, 3072, device="cuda")
+    monkeypatch.setattr(keops, "why_unavailable", lambda *_: None)
+    assert [Search(rows, 9).backend for rows in (narrow, wide)] == ["keops", "matmul"]
+    monkeypatch.setattr(keops, "why_unavailable", lambda *_: "no toolkit")
+    assert Search(narrow, 9).backend == "matmul"
