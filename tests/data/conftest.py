@@ -1,0 +1,33 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Serves `server.files` on loopback. A name in `server.cut` breaks off halfway."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.lstrip("/")
+            httpd.requests.append(name)
+            if name not in httpd.files:
+                self.send_error(404)
+                return
+            content = httpd.files[name]
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content[: len(content) // 2] if name in httpd.cut else content)
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.files, httpd.cut, httpd.requests = {}, set(), []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}/"
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        yield httpd
+        httpd.shutdown()
