@@ -1,0 +1,46 @@
+"""The fully connected generator: the paper's for MNIST and TFD."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from imle.models.generator import Generator, is_image, mean_logit
+
+
+class MLP(Generator):
+    """`depth` hidden layers of `width` ReLUs. Images end in a sigmoid, other data in their own units."""
+
+    offset: Tensor
+    scale: Tensor
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        latent_dim: PositiveInt = 100,
+        width: PositiveInt = 1200,
+        depth: PositiveInt = 2,
+    ) -> None:
+        super().__init__(shape, latent_dim)
+        self.hidden = nn.Sequential()
+        for inputs, outputs in pairwise([latent_dim] + [width] * depth):
+            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
+        self.output = nn.Linear(width, math.prod(shape))
+        if not is_image(shape):
+            self.register_buffer("offset", torch.zeros(self.shape))
+            self.register_buffer("scale", torch.ones(self.shape))
+
+    def forward(self, latents: Tensor) -> Tensor:
+        outputs = self.output(self.hidden(latents)).float().unflatten(1, self.shape)
+        return outputs.sigmoid() if is_image(self.shape) else self.offset + self.scale * outputs
+
+    @torch.no_grad()
+    def calibrate(self, examples: Tensor) -> None:
+        if is_image(self.shape):
+            self.output.bias.copy_(mean_logit(examples.mean(0).flatten()))
+        else:
+            self.offset.copy_(examples.mean(0))
+            self.scale.copy_(examples.std(0, correction=0))

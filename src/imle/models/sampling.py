@@ -1,0 +1,128 @@
+"""Drawing from any module that maps latents to examples, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from imle.errors import UserError
+
+_LATENT_BLOCK = 1024  # fixed, so that a seed gives the same latents however many are asked for
+_ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
+_CPU_PATIENCE = 5e12  # FLOP: under a minute on a laptop
+
+
+def seeded(*keys: int, device: torch.device | str = "cpu") -> torch.Generator:
+    """A private random stream. Different keys give independent ones."""
+    seed = np.random.SeedSequence([len(keys), *(key % 2**64 for key in keys)]).generate_state(1, np.uint64)[0]
+    return torch.Generator(device).manual_seed(int(seed))
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode without gradients, so that a sample does not depend on the others in its batch."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one sample costs."""
+
+    shape: tuple[int, ...]
+    flops: int
+    largest_activation: int  # values
+
+
+class Sampler:
+    """A model with its prior, N(0, I).
+
+    `latent_dim` defaults to the model's attribute of that name, else to the inputs of its first linear layer.
+    """
+
+    def __init__(self, model: nn.Module, latent_dim: int | None = None) -> None:
+        self.model = model
+        self.latent_dim: int = latent_dim or getattr(model, "latent_dim", 0) or _first_inputs(model)
+        self.footprint = self._measure()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    @property
+    def batch_size(self) -> int:
+        return min(2**16, max(32, _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation))
+
+    def sample(self, n: int, seed: int | None = None) -> Tensor:
+        """n examples (n, *shape) on the CPU. A seed gives the same ones each time; None gives new ones."""
+        if n < 0:
+            raise UserError(f"cannot draw {n} samples")
+        samples, done = torch.empty(n, *self.footprint.shape), 0
+        for batch in self.batches(n, seed):
+            samples[done : done + len(batch)] = batch
+            done += len(batch)
+        return samples
+
+    def batches(self, n: int, seed: int | None = None) -> Iterator[Tensor]:
+        """The samples of `sample`, a batch at a time."""
+        rng = None if seed is None else seeded(seed)
+        for start in range(0, n, _LATENT_BLOCK):
+            latents = torch.randn(_LATENT_BLOCK, self.latent_dim, generator=rng)[: n - start]
+            for batch in latents.split(self.batch_size):
+                yield self.decode(batch).cpu()
+
+    def latents(self, n: int, rng: torch.Generator) -> Tensor:
+        return torch.randn(n, self.latent_dim, generator=rng, device=rng.device).to(self.device)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """The examples for these latents, in float32 on the model's device."""
+        with evaluating(self.model):
+            batches = [self.model(batch.to(self.device)).float() for batch in latents.split(self.batch_size)]
+        return batches[0] if len(batches) == 1 else torch.cat(batches)
+
+    def check_fits(self, shape: Sequence[int]) -> None:
+        if tuple(shape) != self.footprint.shape:
+            raise UserError(f"the model makes shape {self.footprint.shape}, but the data have {tuple(shape)}")
+
+    def affordable(self, n: int) -> int:
+        """n, or fewer if drawing that many from a large model would keep a CPU busy for over a minute."""
+        if self.device.type != "cpu":
+            return n
+        return min(n, max(16, int(_CPU_PATIENCE / max(1, self.footprint.flops))))
+
+    def _measure(self) -> Footprint:
+        if next(self.model.parameters(), None) is None:
+            raise UserError("the model has no parameters to fit")
+        flops, largest = 0, self.latent_dim
+
+        def count(module: nn.Module, _inputs: object, output: object) -> None:
+            nonlocal flops, largest
+            if isinstance(output, Tensor):
+                largest = max(largest, output.numel())
+                if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d):
+                    flops += 2 * module.weight[0].numel() * output.numel()
+
+        hooks = [module.register_forward_hook(count) for module in self.model.modules()]
+        try:
+            with evaluating(self.model):
+                shape = self.model(torch.zeros(1, self.latent_dim, device=self.device)).shape[1:]
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return Footprint(tuple(shape), flops, largest)
+
+
+def _first_inputs(model: nn.Module) -> int:
+    first = next((module for module in model.modules() if list(module.parameters(recurse=False))), None)
+    if not isinstance(first, nn.Linear):
+        raise UserError("cannot tell how many noise values the model takes: pass latent_dim")
+    return first.in_features

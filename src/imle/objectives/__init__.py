@@ -1,0 +1,5 @@
+"""What is minimised."""
+
+from imle.objectives.distances import Distance, Euclidean
+
+__all__ = ["Distance", "Euclidean"]
