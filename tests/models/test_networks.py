@@ -13,9 +13,7 @@ from imle.runs.build import build
 def configured(checkout):
     def make(name, shape):
         with torch.device("meta"):
-            return build(
-                yaml.safe_load((checkout / f"conf/model/{name}.yaml").read_text()), "model", shape=shape
-            )
+            return build(yaml.safe_load((checkout / f"conf/model/{name}.yaml").read_text()), "model", shape=shape)
 
     return make
 

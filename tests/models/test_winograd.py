@@ -8,9 +8,7 @@ from imle.models.winograd import Conv2d
 
 
 @settings(max_examples=10)
-@given(
-    st.integers(32, 90), st.sampled_from([(4, 4), (8, 12), (16, 4)]), st.integers(48, 56), st.integers(48, 56)
-)
+@given(st.integers(32, 90), st.sampled_from([(4, 4), (8, 12), (16, 4)]), st.integers(48, 56), st.integers(48, 56))
 def test_outputs_and_gradients_are_those_of_a_float64_convolution(count, size, inputs, outputs):
     layer, images = Conv2d(inputs, outputs, 5), torch.randn(count, inputs, *size, requires_grad=True)
     assert layer._winograd_pays(images)

@@ -12,12 +12,11 @@ import imle
 from imle.errors import UserError
 from imle.pairwise import Search, keops, plan, products, screened, screens, search
 from imle.pairwise.best import Best
+from imle.pairwise.embedding import Embedding
 
 
 def brute_force(queries, candidates):
-    return torch.cdist(
-        queries.double(), candidates.double(), compute_mode="donot_use_mm_for_euclid_dist"
-    ).square()
+    return torch.cdist(queries.double(), candidates.double(), compute_mode="donot_use_mm_for_euclid_dist").square()
 
 
 def assert_exact(queries, candidates, distances, indices):
@@ -100,19 +99,14 @@ def test_keops_is_exact(device, kind, width):
 
 
 def make_screen(name, x, y):
-    centre = y.mean(0)
-    if name == "int8":
-        if not (x.is_cpu and products.has_int8()):
-            pytest.skip("needs an x86 CPU")
-        return screens.Int8Screen(x, centre)
+    centre, basis = y.mean(0), None
+    if name == "int8" and not (x.is_cpu and products.has_int8()):
+        pytest.skip("needs an x86 CPU")
     if name == "projected":
         count = max(1, min(x.shape[1] // 2, len(y), 8))
-        return screens.FloatScreen(
-            x, centre, torch.float32, plan._principal_directions((y - centre).cpu(), count).to(x.device)
-        )
-    return screens.FloatScreen(
-        x, centre, torch.float64 if name == "float64" else torch.float32, tf32=name == "tf32"
-    )
+        basis = plan.principal_directions((y - centre).cpu(), count).to(x.device)
+    embedding = Embedding(centre, torch.float64 if name == "float64" else torch.float32, basis, name == "tf32")
+    return (screens.Int8Screen if name == "int8" else screens.Screen)(x, embedding)
 
 
 def tf32_product(left, right):
@@ -128,12 +122,11 @@ def tf32_product(left, right):
 def test_a_screen_never_exceeds_the_distance(device, name, kind, count, size, width, seed):
     x, y = (rows.to(device) for rows in points(kind, count, size, width, seed))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            products, "_onednn_is_faster", lambda: name == "onednn" and torch.backends.mkldnn.is_available()
-        )
+        patch.setattr(products, "_onednn_is_faster", lambda: name == "onednn" and torch.backends.mkldnn.is_available())
         if name == "tf32" and x.is_cpu:
             patch.setattr(screens, "product", tf32_product)
-        floors, scores = make_screen(name, x, y).against(y)(torch.arange(count, device=device))
+        floors, scorer, _ = make_screen(name, x, y).against(y)
+        scores = scorer(torch.arange(count, device=device))
     assert (floors[:, None] + scores[:, :size] <= brute_force(x, y)).all()
     assert (scores[:, size:] > 1e37).all()
 
@@ -141,8 +134,8 @@ def test_a_screen_never_exceeds_the_distance(device, name, kind, count, size, wi
 @pytest.mark.parametrize(("name", "kind"), [("projected", "low rank"), ("int8", "noise"), ("tf32", "noise")])
 def test_a_screen_rules_most_pairs_out(name, kind):
     x, y = points(kind, 50, 2000, 256)
-    floors, scores = make_screen(name, x, y).against(y)(torch.arange(50))
-    survivors = floors[:, None] + scores <= brute_force(x, y).amin(1, keepdim=True)
+    floors, scorer, _ = make_screen(name, x, y).against(y)
+    survivors = floors[:, None] + scorer(torch.arange(50)) <= brute_force(x, y).amin(1, keepdim=True)
     assert survivors.sum() < 20 * len(x)
 
 
@@ -167,8 +160,8 @@ def test_the_plan_follows_the_data():
     structured, noise = (
         plan.choose_screens(*points(kind, 4000, 8000, 400), total=8000) for kind in ("low rank", "noise")
     )
-    assert len(structured[0].basis) < 32
-    assert all(getattr(screen, "basis", None) is None for screen in noise)
+    assert len(structured[0].embedding.basis) < 32
+    assert all(screen.embedding.basis is None for screen in noise)
 
 
 @pytest.mark.parametrize("backend", ["matmul", "kdtree"])
@@ -242,9 +235,7 @@ def test_inputs_and_the_random_stream_are_left_alone():
 
 
 def test_without_a_compiler_auto_works_and_keops_says_why(tmp_path):
-    script = (
-        "import imle; x = [[0.0, 1, 2]]; print(imle.nearest(x, x)[1].item()); imle.nearest(x, x, 'keops')"
-    )
+    script = "import imle; x = [[0.0, 1, 2]]; print(imle.nearest(x, x)[1].item()); imle.nearest(x, x, 'keops')"
     environment = os.environ | {"PATH": str(tmp_path), "CXX": "", "KEOPS_CACHE_FOLDER": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert result.stdout.startswith("0\n")
@@ -252,10 +243,22 @@ def test_without_a_compiler_auto_works_and_keops_says_why(tmp_path):
     assert "C++ compiler" in result.stderr.splitlines()[-1]
 
 
+def chosen_backend(queries, candidates):
+    stream = Search(queries, len(candidates))
+    stream.add(candidates)
+    return stream.backend
+
+
+def test_auto_takes_the_tree_only_where_the_data_have_few_dimensions():
+    x, y = points("noise", 2000, 8000, 16)
+    plane = torch.randn(2, 16)
+    assert chosen_backend(x[:, :2], y[:, :2]) == chosen_backend(x[:, :2] @ plane, y[:, :2] @ plane) == "kdtree"
+    assert chosen_backend(x, y) == "matmul"
+
+
 @pytest.mark.gpu
-def test_auto_takes_keops_for_narrow_data_on_a_gpu_if_it_runs(monkeypatch):
+def test_auto_takes_keops_for_narrow_data_on_a_gpu_and_works_without_it(monkeypatch):
     narrow, wide = torch.zeros(9, 2, device="cuda"), torch.zeros(9, 3072, device="cuda")
-    monkeypatch.setattr(keops, "why_unavailable", lambda *_: None)
-    assert [Search(rows, 9).backend for rows in (narrow, wide)] == ["keops", "matmul"]
+    assert [chosen_backend(rows, rows) for rows in (narrow, wide)] == ["keops", "matmul"]
     monkeypatch.setattr(keops, "why_unavailable", lambda *_: "no toolkit")
-    assert Search(narrow, 9).backend == "matmul"
+    assert chosen_backend(narrow, narrow) == "matmul"

@@ -31,9 +31,7 @@ class ConvGenerator(Generator):
     ) -> None:
         super().__init__(shape, latent_dim)
         if not is_image(shape):
-            raise UserError(
-                f"a convolutional model makes images, but the data have shape {self.shape}: try model=mlp"
-            )
+            raise UserError(f"a convolutional model makes images, but the data have shape {self.shape}: try model=mlp")
         if kernel_size % 2 == 0:
             raise UserError(f"kernel_size must be odd, not {kernel_size}")
         growth = 2 ** (_STAGES - 1)

@@ -26,8 +26,6 @@ def _convolutional(channels: int, height: int, width: int) -> nn.Module:
     """DCGAN's strided layers, with spectral normalisation (Miyato et al., 2018) in place of batch norm."""
     layers, filters = nn.Sequential(), 32
     while min(height, width) > 4:
-        layers.extend(
-            [spectral_norm(nn.Conv2d(channels, filters, 4, stride=2, padding=1)), nn.LeakyReLU(0.2)]
-        )
+        layers.extend([spectral_norm(nn.Conv2d(channels, filters, 4, stride=2, padding=1)), nn.LeakyReLU(0.2)])
         channels, filters, height, width = filters, min(2 * filters, 512), height // 2, width // 2
     return layers.extend([nn.Flatten(), spectral_norm(nn.Linear(channels * height * width, 1))])

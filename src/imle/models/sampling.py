@@ -60,7 +60,8 @@ class Sampler:
 
     @property
     def batch_size(self) -> int:
-        return min(2**16, max(32, _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation))
+        fitting = _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation
+        return 2 ** min(16, max(5, fitting.bit_length() - 1))
 
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n examples (n, *shape) on the CPU. A seed gives the same ones each time; None gives new ones."""

@@ -19,9 +19,7 @@ def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
     if queries.shape[1] > FLOAT32_WIDTH or _squares_may_underflow(queries, candidates):
         queries, candidates = queries.double(), candidates.double()
     if reason := why_unavailable(queries.device, queries.shape[1], queries.dtype):
-        raise UserError(
-            f"KeOps cannot run here: {reason}. The auto and matmul matchers are exact without it."
-        )
+        raise UserError(f"KeOps cannot run here: {reason}. The auto and matmul matchers are exact without it.")
     return _run(queries, candidates)
 
 

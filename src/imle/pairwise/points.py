@@ -19,7 +19,7 @@ _FITS_FLOAT32 = {
     torch.bool,
 }
 # Squares of these, summed over any width that fits in memory, stay finite.
-_LARGEST = {torch.float32: 1e14, torch.float64: 1e140}
+LARGEST = {torch.float32: 1e14, torch.float64: 1e140}
 
 
 def as_rows(points: Tensor | ArrayLike, name: str) -> Tensor:
@@ -36,7 +36,7 @@ def as_rows(points: Tensor | ArrayLike, name: str) -> Tensor:
         points = points.reshape(len(points), math.prod(points.shape[1:]))
     if points.shape[1] == 0:
         raise UserError(f"{name} have no columns")
-    if points.dtype not in _LARGEST:
+    if points.dtype not in LARGEST:
         if points.is_complex():
             raise UserError(f"{name} must be real, not {points.dtype}")
         points = points.to(torch.float32 if points.dtype in _FITS_FLOAT32 else torch.float64)
@@ -60,9 +60,9 @@ def finite(points: Tensor, name: str) -> Tensor:
     if not math.isfinite(largest):
         row = points.isfinite().all(1).logical_not().nonzero()[0].item()
         raise UserError(f"{name} contain NaN or infinity (first in row {row})")
-    if largest > _LARGEST[torch.float64]:
+    if largest > LARGEST[torch.float64]:
         raise UserError(f"{name} reach {largest:.1e}: their squared distances would overflow")
-    return points.double() if largest > _LARGEST[points.dtype] else points
+    return points.double() if largest > LARGEST[points.dtype] else points
 
 
 def spread(points: Tensor, count: int) -> Tensor:

@@ -9,9 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Unsigned inputs stay under 128: without VNNI, x86 adds pairs of products in 16 bits and would saturate.
-INT8_LEFT_LEVELS, INT8_RIGHT_LEVELS = 63, 127
-
 
 @contextmanager
 def known_precision(device: torch.device, tf32: bool = False) -> Iterator[None]:
@@ -25,6 +22,11 @@ def known_precision(device: torch.device, tf32: bool = False) -> Iterator[None]:
             yield
     finally:
         matmul.fp32_precision = before
+
+
+def rounding_of_sum(terms: int, dtype: torch.dtype) -> float:
+    """The worst relative error of a dot product, with room for centring and the few terms added to it."""
+    return (terms + 24) * torch.finfo(dtype).eps / 2
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -51,15 +53,18 @@ def has_int8() -> bool:
 
 
 class Int8Product:
-    """left @ (scales[:, None] * right).T + bias, for uint8 `left` and int8 `right`, summed exactly."""
+    """left @ (scales[:, None] * right).T + bias, for uint8 `left` and int8 `right`, summed exactly.
 
-    def __init__(self, right: Tensor, scales: Tensor, bias: Tensor) -> None:
+    Keep the largest |left · right| under 16,384: without VNNI, x86 adds pairs of them in 16 bits.
+    """
+
+    def __init__(self, right: Tensor, scales: Tensor, bias: Tensor, dtype: torch.dtype = torch.float32) -> None:
         self.packed = torch.ops.onednn.qlinear_prepack(right, None)
-        self.scales, self.bias = scales, bias
+        self.scales, self.bias, self.dtype = scales, bias, dtype
         self.zero_points = torch.zeros(len(right), dtype=torch.long)
 
     def __call__(self, left: Tensor) -> Tensor:
         return torch.ops.onednn.qlinear_pointwise(
             left, 1.0, 0, self.packed, self.scales, self.zero_points, self.bias,
-            1.0, 0, torch.float32, "none", [], "",
+            1.0, 0, self.dtype, "none", [], "",
         )  # fmt: skip

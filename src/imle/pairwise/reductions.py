@@ -7,7 +7,7 @@ from torch import Tensor
 
 from imle.errors import UserError
 from imle.pairwise.points import as_rows, check_comparable, finite, spread
-from imle.pairwise.screens import rounding_of_sum
+from imle.pairwise.products import rounding_of_sum
 
 _TILE_SCORES = {"cpu": 2**21, "cuda": 2**26}
 TIE = 1e-9  # distances this close, relatively, differ by rounding only

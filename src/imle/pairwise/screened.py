@@ -9,7 +9,8 @@ from imle.pairwise.best import Best
 from imle.pairwise.plan import VERIFY_COST
 from imle.pairwise.screens import GROUP, Bounds, Screen
 
-_TILE_SCORES = {"cpu": 2**22, "cuda": 2**28}
+_TILE_SCORES = {"cpu": 2**21, "cuda": 2**28}
+_MOST_WAITING = 2**20  # survivors not yet measured
 _SHORTLIST = 8
 
 
@@ -18,11 +19,13 @@ def search_chunk(best: Best, chunk: Tensor, screens: list[Screen]) -> None:
     rows = torch.arange(len(best.queries), device=chunk.device)
     tile_rows = max(1, _TILE_SCORES[chunk.device.type] // len(chunk))
     for screen in screens:
-        bounds = screen.against(chunk)
+        bounds, is_last = screen.against(chunk), screen is screens[-1]
         if not chunk.is_cpu:
             rows = rows[torch.cat([shortlist(best, tile, chunk, bounds) for tile in rows.split(tile_rows)])]
-        if chunk.is_cpu or screen is screens[-1]:
-            rows = _sift_tiles(best, rows, tile_rows, chunk, bounds, may_give_up=screen is not screens[-1])
+        if chunk.is_cpu or is_last:
+            # Past this many survivors a query, measuring them costs more than a full product.
+            most = len(chunk) if is_last else max(4, 2 * len(chunk) // VERIFY_COST)
+            rows = _sift(best, rows, tile_rows, chunk, bounds, most)
         if len(rows) == 0:
             return
 
@@ -32,55 +35,56 @@ def shortlist(best: Best, rows: Tensor, chunk: Tensor, bounds: Bounds) -> Tensor
 
     No shape depends on the data, so a GPU never waits for the host.
     """
-    floors, scores = bounds(rows)
-    lowest, columns = scores.topk(min(_SHORTLIST, len(chunk)), largest=False)
+    lowest, columns = bounds.scores(rows).topk(min(_SHORTLIST, len(chunk)), largest=False)
     best.offer(rows.repeat_interleave(columns.shape[1]), chunk, columns.flatten())
-    return floors + lowest[:, -1] < best.to_beat(rows)
+    return bounds.floors[rows] + lowest[:, -1] < best.to_beat(rows)
 
 
-def _sift_tiles(
-    best: Best, rows: Tensor, tile_rows: int, chunk: Tensor, bounds: Bounds, may_give_up: bool
-) -> Tensor:
-    """Returns the rows left open, where measuring the survivors would cost more than a tighter screen."""
-    # Past this many a row, measuring costs more than a full product.
-    most = max(4, len(chunk) // VERIFY_COST) if may_give_up else len(chunk)
-    left_open = [rows[:0]]
+def _sift(best: Best, rows: Tensor, tile_rows: int, chunk: Tensor, bounds: Bounds, most: int) -> Tensor:
+    """Measures all survivors, except in the rows that it returns: those had too many."""
+    limits = _limits(best, rows, bounds)
+    left_open, waiting = [rows[:0]], []
     for start in range(0, len(rows), tile_rows):
-        tile = rows[start : start + tile_rows]
-        left_open.append(_sift(best, tile, chunk, bounds, most))
-        if len(left_open[-1]) > len(tile) // 2:
-            left_open.append(rows[start + tile_rows :])
+        end = start + tile_rows
+        tile = rows[start:end]
+        row, column = _survivors(best, tile, limits[start:end], chunk, bounds)
+        if len(row) > most * len(tile):
+            crowded = row.bincount(minlength=len(tile)) > most
+            row, column = row[~crowded[row]], column[~crowded[row]]
+            left_open.append(tile[crowded])
+            if 2 * len(left_open[-1]) > len(tile):  # the other tiles would fare no better
+                left_open.append(rows[end:])
+                end = len(rows)
+        waiting.append((tile[row], column))
+        if end >= len(rows) or sum(len(columns) for _, columns in waiting) > _MOST_WAITING:
+            row, column = map(torch.cat, zip(*waiting, strict=True))
+            best.offer(row, chunk, column)
+            waiting = []
+        if end >= len(rows):
             break
     return torch.cat(left_open)
 
 
-def _sift(best: Best, rows: Tensor, chunk: Tensor, bounds: Bounds, most: int) -> Tensor:
-    floors, scores = bounds(rows)
+def _survivors(best: Best, rows: Tensor, limits: Tensor, chunk: Tensor, bounds: Bounds) -> tuple[Tensor, Tensor]:
+    """The positions (row of the tile, column) of the scores under their row's limit."""
+    scores = bounds.scores(rows)
     # A minimum is several times cheaper than its position, so positions are sought in few groups only.
-    groups = scores.view(-1, GROUP)
-    minima = groups.amin(1).view(len(rows), -1)
-    per_row = minima.shape[1]
+    groups = scores.unflatten(1, (-1, GROUP))
+    minima = groups.amin(2) if scores.is_contiguous() else groups.permute(1, 2, 0).amin(1).T
+    row, group = (minima < limits).nonzero(as_tuple=True)
+    if len(row) > minima.numel() // 4:
+        # Earlier chunks rule little out. The lowest bound is usually the winner, and its distance will.
+        each, group = torch.arange(len(rows), device=rows.device), minima.argmin(1)
+        column = group * GROUP + groups[each, group].argmin(1)
+        best.offer(rows, chunk, column)
+        scores[each, column] = math.inf
+        limits = _limits(best, rows, bounds)
+        row, group = (minima < limits).nonzero(as_tuple=True)
+    survivor, member = (groups[row, group] < limits.index_select(0, row)).nonzero(as_tuple=True)
+    return row[survivor], member.add(group[survivor], alpha=GROUP)
 
-    def limits() -> Tensor:
-        # Rounded up, so that the cast never rules a candidate out.
-        limit = (best.to_beat(rows) - floors).to(scores.dtype)
-        return limit.nextafter(limit.new_tensor(math.inf))
 
-    # The lowest bound is usually the winner, and its distance rules most others out.
-    lowest, group = minima.min(1)
-    row = (lowest < limits()).nonzero()[:, 0]
-    column = group[row] * GROUP + groups.index_select(0, row * per_row + group[row]).argmin(1)
-    best.offer(rows[row], chunk, column)
-    scores[row, column] = math.inf
-
-    limit = limits()
-    group = (minima < limit[:, None]).view(-1).nonzero()[:, 0]
-    row = group // per_row
-    survivor, member = (groups.index_select(0, group) < limit[row, None]).nonzero().T
-    row, column = row[survivor], group[survivor] % per_row * GROUP + member
-    crowded = torch.zeros_like(rows, dtype=torch.bool)
-    if len(row) > most * len(rows):
-        crowded = row.bincount(minlength=len(rows)) > most
-        row, column = row[~crowded[row]], column[~crowded[row]]
-    best.offer(rows[row], chunk, column)
-    return rows[crowded]
+def _limits(best: Best, rows: Tensor, bounds: Bounds) -> Tensor:
+    """The score (rows, 1) to get under. It is rounded up, so that the cast never rules a candidate out."""
+    limits = (best.to_beat(rows) - bounds.floors[rows]).to(bounds.dtype)[:, None]
+    return limits.nextafter(torch.full_like(limits, math.inf))

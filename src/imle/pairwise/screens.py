@@ -1,162 +1,112 @@
 """Screens: lower bounds on squared distances that cost one matrix product.
 
-With x and y centred, ‖x-y‖² = ‖x‖² + ‖y‖² - 2x·y. A screen overestimates x·y by all that it left out or
-rounded, so `floors[i] + scores[i, j]` never exceeds the true squared distance of query i and candidate j.
+‖x-y‖² = ‖x‖² + ‖y‖² - 2x·y. A screen overestimates x·y by all that it left out or rounded, so
+`floors[i] + scores[i, j]` never exceeds the true squared distance of query i and candidate j.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from imle.pairwise.products import INT8_LEFT_LEVELS, INT8_RIGHT_LEVELS, Int8Product, known_precision, product
+from imle.pairwise.embedding import Embedding
+from imle.pairwise.products import Int8Product, known_precision, product
 
-GROUP = 64  # scores come in whole groups of columns, padded with ones that never survive
+GROUP = 32  # scores come in whole groups of columns, padded with ones that never survive
+_QUERY_LEVELS, _CANDIDATE_LEVELS = 63, 127  # on either side of 0
 _NEVER = {torch.float32: 1e38, torch.float64: 1e300}
-_BLOCK_VALUES = {"cpu": 2**20, "cuda": 2**28}
-
-Bounds = Callable[[Tensor], tuple[Tensor, Tensor]]  # query rows (r,) -> floors (r,), scores (r, columns)
 
 
-class Screen(Protocol):
-    def against(self, chunk: Tensor) -> Bounds: ...
+class Bounds(NamedTuple):
+    floors: Tensor  # (queries,), in float64
+    scores: Callable[[Tensor], Tensor]  # query rows (r,) -> (r, columns)
+    dtype: torch.dtype  # of the scores
 
 
-class FloatScreen:
-    """x·y ≤ Px·Py + s(x)·s(y), where s(x)² = (1 + ε)‖x‖² - ‖Px‖², by Cauchy-Schwarz.
+class Screen:
+    """Multiplies the embedded points as floats. The queries are prepared once, when first needed."""
 
-    P projects on the orthonormal rows of `basis`, or is the identity. ε covers rounding.
-    """
-
-    def __init__(
-        self,
-        queries: Tensor,
-        centre: Tensor,
-        dtype: torch.dtype,
-        basis: Tensor | None = None,
-        tf32: bool = False,
-    ) -> None:
-        self.queries, self.centre, self.dtype, self.basis, self.tf32 = queries, centre, dtype, basis, tf32
-        self.rounding = rounding_of_sum(queries.shape[1], dtype) * (1 if basis is None else 4)
-        if tf32:  # it keeps 10 bits of each factor
-            self.rounding += 2**-9 + 2**-12
+    def __init__(self, queries: Tensor, embedding: Embedding) -> None:
+        self.queries, self.embedding = queries, embedding
 
     def against(self, chunk: Tensor) -> Bounds:
-        left, floors = self._left
-        right, norms = self._embed(chunk, _padded(len(chunk)))
-        right[:, -1] = _NEVER[self.dtype]
-        right[: len(chunk), -1] = norms * (1 - self.rounding)
+        left, floors = self._float_queries
+        right, norms = self.embedding(chunk, _padded(len(chunk)))
+        right[:, -1] = _NEVER[right.dtype]
+        right[: len(chunk), -1] = norms * (1 - self.embedding.rounding)
 
-        def bounds(rows: Tensor) -> tuple[Tensor, Tensor]:
-            with known_precision(left.device, self.tf32):
-                return floors[rows], product(left.index_select(0, rows), right)
+        def scores(rows: Tensor) -> Tensor:
+            with known_precision(left.device, self.embedding.tf32):
+                if left.is_cpu:
+                    # Threads split the longer side. With it outermost, each reads back what it wrote itself.
+                    return product(right, left.index_select(0, rows)).T
+                return product(left.index_select(0, rows), right)
 
-        return bounds
+        return Bounds(floors, scores, right.dtype)
 
     @cached_property
-    def _left(self) -> tuple[Tensor, Tensor]:
-        left, norms = self._embed(self.queries, len(self.queries))
+    def _float_queries(self) -> tuple[Tensor, Tensor]:
+        left, norms = self.embedding(self.queries)
         left.mul_(-2)[:, -1] = 1
-        return left, _floors(norms)
+        return left, self._floors(norms)
 
-    def _embed(self, points: Tensor, length: int) -> tuple[Tensor, Tensor]:
-        """Rows (Px, s(x), 0) and ‖x‖². The last column is free for the term in ‖y‖²."""
-        width = points.shape[1] if self.basis is None else len(self.basis)
-        # Tensor cores need rows of whole 16-byte words.
-        padding = -(width + 2) % 4 if self.tf32 else 0
-        embedded = points.new_empty(length, width + padding + 2, dtype=self.dtype)
-        embedded[:, width:] = embedded[len(points) :] = 0
-        norms = points.new_empty(len(points), dtype=self.dtype)
-        for block, centred in _centred_blocks(points, self.centre, self.dtype):
-            kept = centred if self.basis is None else product(centred, self.basis)
-            embedded[block, :width] = kept
-            norms[block] = centred.square_().sum(1)
-            left_out = 0 if self.basis is None else (norms[block] - kept.square_().sum(1)).clamp_min(0)
-            embedded[block, -2] = (left_out + self.rounding * norms[block] + _underflow(self.dtype)).sqrt()
-        return embedded, norms
+    def _floors(self, norms: Tensor) -> Tensor:
+        """‖x‖², less its own rounding. torch sums pairwise, so that does not grow with the width."""
+        return norms.double() * (1 - 16 * torch.finfo(norms.dtype).eps) - self.embedding.underflow
 
 
-class Int8Screen:
-    """x·y ≤ x̂·ŷ + ‖x-x̂‖‖ŷ‖ + ‖x‖‖y-ŷ‖, for x̂ and ŷ rounded to bytes.
+class Int8Screen(Screen):
+    """Multiplies them as bytes, twice as fast or more: x·y ≤ x̂·ŷ + ‖x-x̂‖‖ŷ‖ + ‖x‖‖y-ŷ‖.
 
-    It leaves no direction out, so it still prunes where the data have no low-dimensional structure.
     Each product ab of norms is split as (λa² + b²/λ)/2, to become a term per row and a term per column.
     """
 
-    def __init__(self, queries: Tensor, centre: Tensor) -> None:
-        self.queries, self.centre = queries, centre
-
     def against(self, chunk: Tensor) -> Bounds:
-        left, step, x_norms, x_errors = self._left
-        right = torch.zeros(_padded(len(chunk)), chunk.shape[1], dtype=torch.int8)
-        steps, totals, norms, errors = torch.ones(4, len(right))
-        for block, centred in _centred_blocks(chunk, self.centre, torch.float32):
-            steps[block] = _step(centred.abs().amax(1), INT8_RIGHT_LEVELS)
-            levels, norms[block], errors[block] = _quantise(centred, steps[block, None], INT8_RIGHT_LEVELS)
-            right[block], totals[block] = levels, levels.sum(1)
-        y_norms, y_errors = norms[: len(chunk)].double(), errors[: len(chunk)].double()
+        left, step, floors, x_lengths, x_errors = self._int8_queries
+        vectors, norms = self.embedding(chunk, _padded(len(chunk)))
+        steps = _step(_reach(vectors), _CANDIDATE_LEVELS)
+        levels, lengths, errors = _quantise(vectors, steps[:, None], _CANDIDATE_LEVELS)
+        y_lengths, y_errors = lengths[: len(chunk)], errors[: len(chunk)]
 
-        floors, bias = _floors(x_norms), y_norms * (1 - 1e-5)
-        for a, b in (x_errors, y_norms.sqrt() + y_errors), (x_norms.double().sqrt(), y_errors):
-            balance = (b.mean() + 1e-30) / (a.mean() + 1e-30)
+        bias = norms.double() * (1 - 1e-5)
+        for a, b in (x_errors, y_lengths + y_errors), (x_lengths, y_errors):
+            balance = b.mean() / a.mean()
             floors, bias = floors - balance * a.square(), bias - b.square() / balance
         scales = -2 * step * steps
         shifted = torch.full_like(scales, _NEVER[torch.float32])
-        shifted[: len(chunk)] = bias - (INT8_LEFT_LEVELS * scales.double() * totals)[: len(chunk)]
-        multiply = Int8Product(right, scales, shifted)
-        return lambda rows: (floors[rows], multiply(left.index_select(0, rows)))
+        shifted[: len(chunk)] = bias - (_QUERY_LEVELS * scales.double() * levels.sum(1))[: len(chunk)]
+        multiply = Int8Product(levels.to(torch.int8), scales, shifted)
+        return Bounds(floors, lambda rows: multiply(left.index_select(0, rows)), torch.float32)
 
     @cached_property
-    def _left(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The queries as bytes with one common step, then ‖x‖² and ‖x-x̂‖."""
-        count, width = self.queries.shape
-        reach = [
-            centred.abs().amax(1) for _, centred in _centred_blocks(self.queries, self.centre, torch.float32)
-        ]
-        step = _step(torch.cat(reach).kthvalue(-(-3 * count // 4)).values, INT8_LEFT_LEVELS)
-        left = torch.empty(count, width, dtype=torch.uint8)
-        norms, errors = torch.empty(2, count)
-        for block, centred in _centred_blocks(self.queries, self.centre, torch.float32):
-            levels, norms[block], errors[block] = _quantise(centred, step, INT8_LEFT_LEVELS)
-            left[block] = levels.add_(INT8_LEFT_LEVELS)
+    def _int8_queries(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """The queries as unsigned bytes; their one common step; floors, ‖x‖ and ‖x-x̂‖."""
+        vectors, norms = self.embedding(self.queries)
+        count, width = vectors.shape
+        # The few values beyond the range are clipped, which their rows' errors account for.
+        step = _step(_reach(vectors).kthvalue(-(-9 * count // 10)).values, _QUERY_LEVELS)
+        levels, lengths, errors = _quantise(vectors, step, _QUERY_LEVELS)
         # The integer sums are exact, but are then scaled and shifted in float32.
-        return left, step, norms, errors.double() + 2e-4 * step * width**0.5
+        errors += 2e-4 * step * width**0.5
+        return levels.add_(_QUERY_LEVELS).byte(), step, self._floors(norms), lengths, errors
 
 
-def rounding_of_sum(terms: int, dtype: torch.dtype) -> float:
-    """The worst relative error of a dot product, with room for centring and the few terms added to it."""
-    return (terms + 24) * torch.finfo(dtype).eps / 2
-
-
-def _floors(norms: Tensor) -> Tensor:
-    """‖x‖², less its own rounding. torch sums pairwise, so that does not grow with the width."""
-    return norms.double() * (1 - 16 * torch.finfo(norms.dtype).eps) - _underflow(norms.dtype)
-
-
-def _underflow(dtype: torch.dtype) -> float:
-    return torch.finfo(dtype).tiny * 1e8
+def _reach(vectors: Tensor) -> Tensor:
+    return torch.maximum(vectors.amax(1), -vectors.amin(1))
 
 
 def _step(reach: Tensor, levels: int) -> Tensor:
     return (reach / levels).clamp_min(1e-17)  # so that a product of two steps is a normal float
 
 
-def _quantise(centred: Tensor, step: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The nearest whole numbers of steps, ‖x‖², and an upper bound on ‖x-x̂‖."""
-    rounded = (centred / step).round_().clamp_(-levels, levels)
-    norms = centred.square().sum(1)
-    errors = torch.linalg.vector_norm(centred.addcmul_(rounded, step, value=-1), dim=1)
-    return rounded, norms, errors * 1.01 + 1e-6 * norms.sqrt() + 1e-15
-
-
-def _centred_blocks(points: Tensor, centre: Tensor, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
-    step = max(256, _BLOCK_VALUES[points.device.type] // points.shape[1])
-    centre = centre.to(torch.promote_types(dtype, points.dtype))
-    for start in range(0, len(points), step):
-        block = slice(start, min(start + step, len(points)))
-        yield block, (points[block] - centre).to(dtype)
+def _quantise(vectors: Tensor, step: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The nearest whole numbers of steps, and upper bounds on ‖x‖ and ‖x-x̂‖. It overwrites `vectors`."""
+    rounded = (vectors / step).round_().clamp_(-levels, levels)
+    lengths = torch.linalg.vector_norm(vectors, dim=1).double()
+    errors = torch.linalg.vector_norm(vectors.addcmul_(rounded, step, value=-1), dim=1).double()
+    return rounded, lengths * 1.01 + 1e-15, errors * 1.01 + 1e-6 * lengths + 1e-15
 
 
 def _padded(count: int) -> int:

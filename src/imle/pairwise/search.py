@@ -1,13 +1,13 @@
 """Exact nearest neighbours, for candidates held at once or arriving in chunks."""
 
-from typing import Literal, get_args
+from typing import Literal, Protocol, get_args
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.pairwise import keops, small
+from imle.pairwise import kdtree, keops, small
 from imle.pairwise.best import Best
 from imle.pairwise.plan import choose_screens
 from imle.pairwise.points import as_rows, check_comparable, finite
@@ -18,10 +18,9 @@ from imle.pairwise.screens import Screen
 Backend = Literal["auto", "matmul", "keops", "kdtree"]
 BACKENDS = get_args(Backend)
 
-_KDTREE_WIDTH = 8  # on a CPU, a k-d tree beats comparing all pairs up to about here
-_KDTREE_QUERIES = 512  # fewer do not repay building it
-_CHUNK_ROWS = {"cpu": 2**14, "cuda": 2**17}
+_CHUNK_ROWS = {"cpu": 2**12, "cuda": 2**17}  # of the matrix-product search
 _CHUNK_VALUES = {"cpu": 2**25, "cuda": 2**28}
+_NARROW_CHUNK_VALUES = 2**21  # of a tree or of KeOps, which do best on as many candidates as possible
 
 
 def nearest(
@@ -48,11 +47,7 @@ def nearest(
         x, y = x.double(), y.double()
     is_small = backend == "auto" and x.is_cpu and 0 < x.shape[0] * y.shape[0] <= small.MOST_SCORES
     if is_small and (found := small.nearest_if_clear(x, y)):
-        distances, indices, unclear = found
-        if unclear.shape[0]:
-            search = Search(x[unclear], len(y))
-            search.add(y)
-            distances[unclear], indices[unclear] = search.distances.to(x.dtype), search.indices
+        distances, indices = found
     else:
         search = Search(x, len(y), backend)
         search.add(y)
@@ -73,12 +68,10 @@ class Search:
         if backend not in BACKENDS:
             raise UserError(f"unknown backend {backend!r}: choose from {', '.join(BACKENDS)}")
         queries = finite(as_rows(queries, "queries"), "queries")
-        self.total = total
-        self.backend = _choose_backend(queries) if backend == "auto" else backend
-        kind = queries.device.type
-        self.chunk_rows = max(64, min(_CHUNK_ROWS[kind], _CHUNK_VALUES[kind] // queries.shape[1]))
-        if self.backend != "matmul":
-            self.chunk_rows = max(64, min(2**22, _CHUNK_VALUES[kind] // queries.shape[1]))
+        self.total, self.backend = total, backend
+        kind, width = queries.device.type, queries.shape[1]
+        self._matmul_rows = max(64, min(_CHUNK_ROWS[kind], _CHUNK_VALUES[kind] // width))
+        self.chunk_rows = max(self._matmul_rows, _NARROW_CHUNK_VALUES // width)
         self._best = Best(queries)
         self._screens: list[Screen] = []
 
@@ -98,7 +91,10 @@ class Search:
         if candidates.dtype == torch.float64:  # screens were chosen for the range of earlier values
             best.queries, self._screens = best.queries.double(), []
         with known_precision(candidates.device):
-            for chunk in candidates.tensor_split(-(-len(candidates) // self.chunk_rows)):
+            if self.backend == "auto":
+                self.backend = _choose_backend(best.queries, candidates.to(best.queries.dtype))
+            rows = self._matmul_rows if self.backend == "matmul" else self.chunk_rows
+            for chunk in candidates.tensor_split(-(-len(candidates) // rows)):
                 if len(best.queries):
                     self._search(chunk.to(best.queries.dtype), candidates)
                 best.passed += len(chunk)
@@ -109,24 +105,27 @@ class Search:
             self._screens = self._screens or choose_screens(best.queries, all_at_hand, self.total)
             search_chunk(best, chunk, self._screens)
         else:
-            argmin = keops.argmin if self.backend == "keops" else _kdtree_argmin
-            best.offer(
-                torch.arange(len(best.queries), device=chunk.device), chunk, argmin(best.queries, chunk)
-            )
+            argmin = keops.argmin if self.backend == "keops" else kdtree.argmin
+            best.offer(torch.arange(len(best.queries), device=chunk.device), chunk, argmin(best.queries, chunk))
 
 
-def _choose_backend(queries: Tensor) -> Backend:
-    count, width = queries.shape
+class Indexable(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> Tensor: ...
+
+
+def nearest_among(queries: Tensor, candidates: Indexable) -> tuple[Tensor, Tensor]:
+    """`nearest` for candidates that are read a slice at a time, such as bytes that become floats."""
+    search = Search(queries, len(candidates))
+    for start in range(0, len(candidates), search.chunk_rows):
+        search.add(candidates[start : start + search.chunk_rows].to(queries.device))
+    return search.distances, search.indices
+
+
+def _choose_backend(queries: Tensor, candidates: Tensor) -> Backend:
     if queries.is_cpu:
-        return "kdtree" if width <= _KDTREE_WIDTH and count >= _KDTREE_QUERIES else "matmul"
+        return "kdtree" if kdtree.pays(queries, candidates) else "matmul"
+    width = queries.shape[1]
     if width <= keops.FLOAT32_WIDTH and not keops.why_unavailable(queries.device, width, queries.dtype):
         return "keops"
     return "matmul"
-
-
-def _kdtree_argmin(queries: Tensor, candidates: Tensor) -> Tensor:
-    from scipy.spatial import KDTree
-
-    tree = KDTree(candidates.numpy(force=True), leafsize=32, balanced_tree=False, compact_nodes=False)
-    _, indices = tree.query(queries.numpy(force=True), workers=torch.get_num_threads())
-    return torch.from_numpy(indices).to(queries.device)
