@@ -1,0 +1,67 @@
+"""Scores that ask what lies nearest to what."""
+
+import torch
+from torch import Tensor
+
+from imle.data.splits import Split
+from imle.metrics.base import SampleMetric
+from imle.pairwise import nearest, nearest_among
+
+
+class MatchDistance(SampleMetric):
+    """The mean squared distance from a held-out example to its nearest sample: IMLE's own objective."""
+
+    higher_is_better = False
+
+    def __init__(self, held_out: Tensor) -> None:
+        super().__init__()
+        self.held_out = held_out
+
+    def score(self, samples: Tensor) -> dict[str, Tensor]:
+        return {"match_distance": nearest(self.held_out.to(samples.device), samples)[0].mean()}
+
+
+class Copying(SampleMetric):
+    """The share of samples nearer to the training set than to an equally large held-out set.
+
+    0.5 is ideal, 1 is pure copying, and above 0.6 fails. Cutting a larger training set down to size would
+    hide the copies of all that was cut. So both sets are searched whole, and the samples that each one wins
+    are counted per example in it.
+    """
+
+    higher_is_better = False
+
+    def __init__(self, train: Split | Tensor, held_out: Split | Tensor) -> None:
+        super().__init__()
+        self.train_set, self.held_out = train, held_out
+
+    def score(self, samples: Tensor) -> dict[str, Tensor]:
+        to_train, to_held_out = (nearest_among(samples, split)[0] for split in (self.train_set, self.held_out))
+        ties = (to_train == to_held_out).sum().double() / (len(self.train_set) + len(self.held_out))
+        train = (to_train < to_held_out).sum().double() / len(self.train_set) + ties
+        held_out = (to_train > to_held_out).sum().double() / len(self.held_out) + ties
+        return {"copying": train / (train + held_out)}
+
+
+class ModeCoverage(SampleMetric):
+    """For a mixture with known centres: the modes covered, and the share of samples on a mode.
+
+    A point is on a mode within 3 standard deviations. A mode is covered if its share of the samples is at
+    least a tenth of its share of the real examples.
+    """
+
+    higher_is_better = True
+
+    def __init__(self, modes: Tensor, scale: float, real: Tensor) -> None:
+        super().__init__()
+        self.modes, self.scale, self.real_shares = modes, scale, _shares(real, modes, scale)
+
+    def score(self, samples: Tensor) -> dict[str, Tensor]:
+        shares = _shares(samples.cpu(), self.modes, self.scale)
+        covered = (shares > 0) & (shares >= self.real_shares / 10)
+        return {"modes_covered": covered.sum(), "on_mode": shares.sum()}
+
+
+def _shares(points: Tensor, modes: Tensor, scale: float) -> Tensor:
+    distances, mode = nearest(points, modes)
+    return torch.bincount(mode[distances <= (3 * scale) ** 2], minlength=len(modes)) / len(points)
