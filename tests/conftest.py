@@ -120,7 +120,5 @@ def tfd_file(tmp_path):
     for fold in range(5):
         folds[60:, fold] = np.roll(np.repeat([1, 2, 3], [30, 10, 10]), 10 * fold)
     labels = np.full((110, 1), -1)
-    savemat(
-        tmp_path / "TFD_48x48.mat", {"images": images, "folds": folds, "labs_ex": labels, "labs_id": labels}
-    )
+    savemat(tmp_path / "TFD_48x48.mat", {"images": images, "folds": folds, "labs_ex": labels, "labs_id": labels})
     return tmp_path / "TFD_48x48.mat"

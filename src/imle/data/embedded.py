@@ -14,9 +14,7 @@ def digits() -> Splits:
     from sklearn.datasets import load_digits
 
     bunch = load_digits()
-    everything = Split(
-        torch.tensor(bunch.images[:, None] / 16, dtype=torch.float32), torch.tensor(bunch.target)
-    )
+    everything = Split(torch.tensor(bunch.images[:, None] / 16, dtype=torch.float32), torch.tensor(bunch.target))
     order = torch.randperm(len(everything), generator=torch.Generator().manual_seed(0))
     return Splits(*(everything.subset(part) for part in order.tensor_split([-600, -300])))
 

@@ -56,9 +56,7 @@ def _read_set(name: str, root: str | Path | None, mirrors: Sequence[str] | None)
     folder, mirrors = data_root(root) / name / "raw", mirrors or MIRRORS[name]
     by_hand = f"Put {', '.join(f'{file}.gz' for file in FILES)} from {mirrors[0]} in {folder}"
     paths = [
-        first_existing(
-            *(place / f"{file}{ending}" for place in (folder, folder.parent) for ending in ("", ".gz"))
-        )
+        first_existing(*(place / f"{file}{ending}" for place in (folder, folder.parent) for ending in ("", ".gz")))
         or download(mirrors, md5, folder / f"{file}.gz", by_hand)
         for file, md5 in zip(FILES, MD5S[name], strict=True)
     ]

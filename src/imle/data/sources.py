@@ -28,9 +28,7 @@ def download(mirrors: Sequence[str], md5: str, target: Path, by_hand: str) -> Pa
     for mirror in mirrors:
         downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT)
         try:
-            pooch.retrieve(
-                mirror + target.name, f"md5:{md5}", target.name, target.parent, downloader=downloader
-            )
+            pooch.retrieve(mirror + target.name, f"md5:{md5}", target.name, target.parent, downloader=downloader)
         except ValueError:
             failures.append(f"{mirror} sent a file with the wrong checksum")
         except OSError as error:  # requests' errors are OSErrors without an errno

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run test test-gpu lint
+
+install: .venv/dev
+
+run: .venv/base
+	$(BIN)/python train.py
+
+test: .venv/dev
+	$(BIN)/pytest
+
+test-gpu: .venv/dev
+	$(BIN)/pytest -m gpu
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/base: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/dev: requirements-dev.txt .venv/base
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,44 @@
+defaults:
+  - _self_
+  - model: mlp
+  - data: digits  # it also picks the model that suits it
+  - optimizer: adam
+  - estimator: imle
+  - matcher: auto
+  - distance: euclidean
+  - trainer: default
+  - logger: csv
+  # Settings that work for a pairing. Each line overrides the ones above it.
+  - optional recipe/data: ${estimator}_${data}
+  - optional recipe/model: ${estimator}_${model}
+  - experiment: null
+  - override hydra/job_logging: none
+
+seed: 0
+validations: 10  # at even shares of the budget, and once after the first epoch
+
+evaluation:
+  samples: 10000
+  split: test  # or validation, while tuning
+  features: auto  # classifier, values, inception, or a Hugging Face model's name
+  resolution: null  # pixels, for a Hugging Face model; its own by default
+
+hydra:
+  output_subdir: null
+  run:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  hydra_logging:
+    root:
+      level: WARNING  # libraries' chatter stays out; a sweep still announces its jobs
+    loggers:
+      hydra:
+        level: INFO
+  callbacks:
+    table:
+      _target_: imle.cli.train.SweepTable
+  help:
+    app_name: imle-train
+    header: Fits a model that can be sampled to data, and writes a run folder.
+    footer: Choose with group=option, change with name=value, and sweep with -m name=a,b.

@@ -1,0 +1,7 @@
+# @package _global_
+# scikit-learn's 8x8 digits, which need no download.
+defaults:
+  - override /model: mlp
+
+data:
+  _target_: imle.data.digits

@@ -1,0 +1,2 @@
+# Between the values themselves: for images, the pixels.
+_target_: imle.objectives.Euclidean

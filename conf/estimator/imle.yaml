@@ -1,0 +1,9 @@
+_target_: imle.IMLE
+pool_size: 10000  # m: samples drawn per matching
+matched: 2048  # |S|: examples matched per epoch
+steps: 16  # L: optimiser steps per matching
+batch_size: 128  # pairs per step
+warmup_steps: 20  # the learning rate rises over these, and falls to 0 over the budget
+int8_pool: false  # draw the pool in bytes, from an MLP of images on an x86 CPU
+matcher: ${matcher.backend}
+distance: ${distance}

@@ -1,0 +1,13 @@
+# @package _global_
+# The paper's CIFAR-10 experiment, for a GPU.
+defaults:
+  - override /data: cifar10
+  - override /model: conv20
+
+estimator:
+  pool_size: 50000  # m ≥ n = 45,000
+  matched: 5120
+  steps: 160
+  batch_size: 64
+trainer:
+  max_epochs: 300

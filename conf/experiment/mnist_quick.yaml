@@ -1,0 +1,16 @@
+# @package _global_
+# The shortest way to the paper's Parzen score: small pools learn sooner, and end blurrier.
+defaults:
+  - override /data: mnist
+  - override /model: mlp1200
+
+validations: 1
+estimator:
+  pool_size: 2048
+  matched: 1024
+  steps: 8
+  batch_size: 128
+  warmup_steps: 4
+trainer:
+  max_epochs: 20
+  max_time: null

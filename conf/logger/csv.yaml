@@ -1,0 +1,1 @@
+# metrics.csv alone, which every run writes.

@@ -1,0 +1,2 @@
+# KeOps, at any width. It needs a C++ compiler, and on a GPU the CUDA toolkit.
+backend: keops

@@ -1,0 +1,3 @@
+# @package _global_
+optimizer:
+  lr: 2e-4  # wider layers need smaller steps

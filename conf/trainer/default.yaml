@@ -1,0 +1,8 @@
+# Arguments of Lightning's Trainer. A budget on the command line replaces both of these.
+max_epochs: 100  # one epoch is one matching and its steps
+max_time: null  # DD:HH:MM:SS
+accelerator: auto  # cuda if there is one, else cpu
+devices: 1
+precision: auto  # bf16-mixed for images where the hardware has it, else 32-true
+accumulate_grad_batches: 1
+gradient_clip_val: null

@@ -1,0 +1,1 @@
+"""The commands. Only this package sees Hydra's configs."""

@@ -1,0 +1,46 @@
+"""What the commands share: `name=value` arguments, and errors as one message."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from imle.errors import UserError
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def run_command(command: Callable[..., None]) -> None:
+    """Calls `command` with the `name=value` arguments. Hydra's grammar would trip over many paths."""
+    from imle.runs.build import checked_settings
+
+    arguments = sys.argv[1:]
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(inspect.getdoc(command), file=sys.stdout if arguments else sys.stderr)
+        sys.exit(0 if arguments else 2)
+    with reporting_errors():
+        if stray := [argument for argument in arguments if "=" not in argument]:
+            raise UserError(f"write arguments as name=value, not {stray[0]}")
+        pairs = (argument.split("=", 1) for argument in arguments)
+        settings = checked_settings(command, {name.replace(".", "_"): value for name, value in pairs}, "")
+        for name, parameter in inspect.signature(command).parameters.items():
+            if parameter.default is parameter.empty and name not in settings:
+                raise UserError(f"{name}=… is required")
+        command(**settings)
+
+
+def output_path(out: str, overwrite: bool) -> Path:
+    path = Path(out).expanduser()
+    is_taken = any(path.iterdir()) if path.is_dir() else path.exists()
+    if is_taken and not overwrite:
+        raise UserError(f"{path} already exists: choose another name, or add overwrite=true")
+    return path

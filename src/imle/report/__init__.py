@@ -1,0 +1,1 @@
+"""Figures, tables of scores, and the HTML report."""

@@ -1,0 +1,40 @@
+"""`report.html`: one page that needs no other file and no network."""
+
+import base64
+import shlex
+
+import jinja2
+import yaml
+
+from imle.files import replacing
+from imle.report.tables import score_rows
+from imle.runs.folder import RunFolder
+
+CAPTIONS = {
+    "samples": "Random samples, not picked.",
+    "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
+    "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
+    "neighbours": "Each sample, and to its right the nearest training image.",
+    "curves": "History. Training and validation match against pools of different sizes.",
+}
+
+
+def write_report(folder: RunFolder) -> None:
+    config, scores = folder.read_config(), folder.read_scores()
+    pictures = {name: folder.figures / f"{name}.png" for name in CAPTIONS}
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("imle.report", "."), autoescape=True)
+    page = templates.get_template("report.html").render(
+        name=folder.path.resolve().name,
+        choices=config["choices"],
+        scores=scores,
+        rows=score_rows(scores),
+        figures=[
+            (name, CAPTIONS[name], base64.b64encode(path.read_bytes()).decode())
+            for name, path in pictures.items()
+            if path.exists()
+        ],
+        command=shlex.join(["imle-train", *config["overrides"]]),
+        config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
+    )
+    with replacing(folder.report) as partial:
+        partial.write_text(page, encoding="utf-8")

@@ -1,0 +1,101 @@
+"""From a plain config to an object, with every setting checked against the signature that receives it."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from functools import partial
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from imle.errors import UserError
+
+
+def build(config: Mapping[str, Any], section: str, *args: Any, **given: Any) -> Any:
+    """Calls `config["_target_"]` with the other keys. Only for a config that the user wrote or vouched for."""
+    return call(*_resolve(config, section), section, *args, **given)
+
+
+def bind(config: Mapping[str, Any], section: str) -> partial[Any]:
+    """`build`, put off until the remaining arguments exist."""
+    target, settings = _resolve(config, section)
+    return partial(target, **checked_settings(target, settings, section))
+
+
+def build_stored(
+    config: Mapping[str, Any], section: str, package: ModuleType, trust: Iterable[Any] = (), **given: Any
+) -> Any:
+    """`build` for a run folder's config: it may name only what `package` exports or the user trusts."""
+    settings = dict(config)
+    name = settings.pop("_target_", None)
+    allowed = {f"{package.__name__}.{export}": getattr(package, export) for export in package.__all__}
+    for own in trust:
+        if own == name:
+            return build(config, section, **given)
+        if not isinstance(own, str) and str(name).rpartition(".")[2] == own.__name__:
+            allowed[name] = own
+    if not isinstance(name, str) or name not in allowed:
+        raise UserError(
+            f"this run's {section} is {name!r}, which is not part of imle, and building it would run its code. "
+            f"If it is yours, say so with trust={name!r}."
+        )
+    return call(allowed[name], settings, section, **given)
+
+
+def call(target: Callable[..., Any], settings: Mapping[str, Any], section: str, *args: Any, **given: Any) -> Any:
+    """`target(*args, **settings, **given)`. A wrong setting is named as the user would type it."""
+    if supplied := given.keys() & settings.keys():
+        raise UserError(f"{section}.{min(supplied)} cannot be set: the run supplies it")
+    checked = checked_settings(target, settings, section)
+    try:
+        return target(*args, **checked, **given)
+    except UserError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{section or 'settings'}: {error}") from error
+
+
+def unknown_setting(name: str, known: Iterable[str]) -> str:
+    section, dot, key = name.rpartition(".")
+    close = get_close_matches(key, list(known), n=1)
+    return f"there is no setting {name}." + (f" Did you mean {section}{dot}{close[0]}?" if close else "")
+
+
+def _resolve(config: Mapping[str, Any], section: str) -> tuple[Callable[..., Any], dict[str, Any]]:
+    settings = dict(config)
+    name = settings.pop("_target_", None)
+    try:
+        return resolve_name(name), settings
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise UserError(f"{section}._target_={name} cannot be imported: {error}") from error
+
+
+def checked_settings(target: Callable[..., Any], settings: Mapping[str, Any], section: str) -> dict[str, Any]:
+    parameters = inspect.signature(target).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    prefix, hints = f"{section}." if section else "", _type_hints(target)
+    for name in settings:
+        if name not in parameters and not takes_any:
+            raise UserError(unknown_setting(prefix + name, parameters))
+    return {name: _check_type(value, hints.get(name, Any), prefix + name) for name, value in settings.items()}
+
+
+def _type_hints(target: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
+    except NameError:  # annotated with names that exist only for type checkers
+        return {}
+
+
+def _check_type(value: Any, hint: Any, name: str) -> Any:
+    try:
+        adapter = TypeAdapter(tuple[hint], config={"arbitrary_types_allowed": True, "allow_inf_nan": False})
+        (checked,) = adapter.validate_python((value,))
+    except ValidationError as error:
+        raise UserError(f"{name}={value}: {error.errors()[0]['msg'].lower()}") from error
+    if isinstance(value, bool) and not isinstance(checked, bool):
+        raise UserError(f"{name}={value}: input should be a number")
+    return checked

@@ -1,0 +1,37 @@
+"""Models as files that run without this package."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+
+from imle.errors import UserError
+from imle.files import replacing
+from imle.models.sampling import Sampler
+
+
+def export_model(sampler: Sampler, path: Path) -> None:
+    """ONNX or torch.export, by the ending of `path`, for any batch size."""
+    ending = path.suffix.lower()
+    if ending not in (".onnx", ".pt2"):
+        raise UserError(f"cannot export to {path.name}: end the name in .onnx or .pt2")
+    example, batch = torch.zeros(2, sampler.latent_dim), torch.export.Dim("batch")
+    program = torch.export.export(sampler.model.eval(), (example,), dynamic_shapes=({0: batch},))
+    for node in program.graph.nodes:  # they would give away the paths of this machine
+        node.meta.pop("stack_trace", None)
+    with replacing(path) as partial, partial.open("wb") as file:
+        if ending == ".pt2":
+            torch.export.save(program, file)
+            return
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists every torchvision operator it lacks
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            model = torch.onnx.export(
+                program,
+                input_names=["latents"],
+                output_names=["samples"],
+                dynamic_shapes=({0: "batch"},),
+                verbose=False,
+            )
+        assert model is not None
+        file.write(model.model_proto.SerializeToString())

@@ -1,0 +1,95 @@
+"""The files of a run. Reading them never runs code."""
+
+import csv
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from imle.errors import UserError
+from imle.files import replacing
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.yaml"
+        self.scores_file = self.path / "metrics.json"
+        self.history_file = self.path / "metrics.csv"
+        self.figures = self.path / "figures"
+        self.report = self.path / "report.html"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.ckpt"
+
+    def check_unused(self) -> None:
+        outputs = self.config_file, self.scores_file, self.history_file, self.figures, self.report
+        if any(path.exists() for path in (*outputs, self.checkpoint("last").parent)):
+            raise UserError(f"{self.path} already holds a run: choose another hydra.run.dir, or move that one")
+
+    def create(self, config: Mapping[str, Any]) -> None:
+        self.check_unused()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self.config_file.open("x", encoding="utf-8") as file:
+            yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, file, sort_keys=False, allow_unicode=True)
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config_file.is_file():
+            raise UserError(f"{self.path} is not a run folder: it has no config.yaml")
+        try:
+            # Plain YAML: OmegaConf would resolve interpolations, which can read the environment.
+            config = yaml.safe_load(self.config_file.read_bytes())
+        except yaml.YAMLError as error:
+            raise UserError(f"{self.config_file} is not plain YAML: {getattr(error, 'problem', error)}") from error
+        _check_version(config, self.config_file)
+        if not all(isinstance(config.get(section), dict) for section in ("data", "model")):
+            raise UserError(f"{self.config_file} is damaged: it lacks its data or model section")
+        return config
+
+    def read_checkpoint(self, name: str) -> dict[str, Any]:
+        import torch
+
+        path = self.checkpoint(name)
+        if not path.is_file():
+            raise UserError(f"{path} does not exist")
+        try:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        except Exception as error:  # damaged bytes fail in too many ways to list
+            raise UserError(f"{path} is damaged, or holds something other than weights and numbers") from error
+        _check_version(checkpoint, path)
+        return checkpoint
+
+    def read_scores(self) -> dict[str, float]:
+        return {
+            name: math.nan if score is None else score
+            for name, score in json.loads(self.scores_file.read_bytes()).items()
+        }
+
+    def read_history(self) -> dict[str, list[tuple[float, float]]]:
+        """(epoch, value) pairs for each logged name."""
+        history: dict[str, list[tuple[float, float]]] = {}
+        with self.history_file.open(newline="", encoding="utf-8") as file:
+            for row in csv.DictReader(file):
+                for name, value in row.items():
+                    if value and "/" in name:
+                        history.setdefault(name, []).append((float(row["epoch"]), float(value)))
+        return history
+
+
+def write_scores(path: Path, scores: Mapping[str, float]) -> None:
+    with replacing(path) as partial:
+        strict_json = {name: score if math.isfinite(score) else None for name, score in scores.items()}
+        partial.write_text(json.dumps(strict_json, indent=2) + "\n")
+
+
+def _check_version(content: object, path: Path) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{path} was not written by imle: it has no format version")
+    if version != FORMAT_VERSION:
+        raise UserError(f"{path} has format {version}, and this imle reads format {FORMAT_VERSION}: upgrade imle")

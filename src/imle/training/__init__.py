@@ -1,0 +1,1 @@
+"""Estimators as LightningModules, their DataModule, and the callbacks of a run."""

@@ -1,0 +1,62 @@
+"""The baseline that IMLE is compared with."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt, validate_call
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from imle.models.discriminator import discriminator_for
+from imle.training.estimator import Estimator, OptimizerFactory
+
+_ADAM = partial(torch.optim.Adam, lr=2e-4, betas=(0.5, 0.999))
+
+
+class GAN(Estimator):
+    """The non-saturating GAN (Goodfellow et al., 2014): one discriminator step, then one generator step.
+
+    It shares IMLE's schedule, validation and arguments. The default discriminator suits the generator.
+    """
+
+    @validate_call(config={"arbitrary_types_allowed": True})
+    def __init__(
+        self,
+        generator: nn.Module,
+        steps: PositiveInt = 100,
+        batch_size: PositiveInt = 128,
+        optimizer: OptimizerFactory = _ADAM,
+        warmup_steps: NonNegativeInt = 0,
+        discriminator: nn.Module | None = None,
+        latent_dim: PositiveInt | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
+        self.discriminator = discriminator or discriminator_for(generator, self.sampler.footprint.shape)
+        self.automatic_optimization = False
+
+    def configure_optimizers(self) -> Any:
+        return [self.make_optimizer(self.discriminator), self.make_optimizer(self.generator)]
+
+    def start_round(self) -> None:
+        self.batches = self.shuffled_batches(len(self.examples))
+
+    def training_step(self, batch: int, batch_idx: int) -> Tensor:
+        real = self.examples[self.batches[batch_idx]]
+        fake = self.generator(self.sampler.latents(len(real), self.rng))
+        optimizers: Any = self.optimizers()
+
+        real_logits, fake_logits = self.discriminator(torch.cat([real, fake.detach()])).float().chunk(2)
+        discriminator_loss = softplus(-real_logits).mean() + softplus(fake_logits).mean()
+        self._descend(discriminator_loss, optimizers[0], self.discriminator)
+
+        generator_loss = softplus(-self.discriminator(fake).float()).mean()
+        self._descend(generator_loss, optimizers[1], self.generator)
+        self.figures["train/discriminator_loss"] = discriminator_loss.detach()
+        return generator_loss
+
+    def _descend(self, loss: Tensor, optimizer: Any, model: nn.Module) -> None:
+        optimizer.zero_grad()
+        self.manual_backward(loss, inputs=[weight for weight in model.parameters() if weight.requires_grad])
+        optimizer.step()

@@ -1,0 +1,73 @@
+"""Where a run's figures go: always to `metrics.csv`, and to W&B if asked."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from PIL.Image import Image
+
+from imle.errors import UserError
+
+
+def csv_logger(folder: Path) -> CSVLogger:
+    logger = CSVLogger(folder, name="", version="")
+    with warnings.catch_warnings(action="ignore"):  # that the folder is not empty: it holds the config
+        _ = logger.experiment
+    return logger
+
+
+class WeightsAndBiases:
+    """The settings of a W&B run, checked before anything trains."""
+
+    def __init__(
+        self,
+        project: str = "imle",
+        entity: str | None = None,
+        group: str | None = None,
+        name: str | None = None,
+        mode: Literal["online", "offline", "disabled"] = "online",
+    ) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it would send crash reports even offline
+        self.project, self.entity, self.group, self.name, self.mode = project, entity, group, name, mode
+        if mode == "online":
+            require_login("or add logger.mode=offline")
+
+    @contextmanager
+    def run(self, folder: Path, config: Mapping[str, Any], sweep: str | None) -> Iterator[WandbLogger]:
+        """One W&B run, finished on the way out: otherwise the jobs of a sweep would share it."""
+        import wandb
+
+        try:
+            run = wandb.init(
+                project=self.project,
+                entity=self.entity,
+                group=self.group or sweep,
+                name=self.name or (f"{sweep}/{folder.name}" if sweep else folder.name),
+                mode=self.mode,
+                dir=folder,
+                config=dict(config),
+                settings=wandb.Settings(console="off", quiet=True),
+            )
+        except wandb.Error as error:
+            raise UserError(f"W&B could not start ({error}). To log without it, add logger.mode=offline.") from error
+        with run:
+            run.define_metric("*", step_metric="epoch")
+            yield WandbLogger(experiment=run, save_dir=folder)
+
+
+def require_login(alternative: str) -> None:
+    """Left to itself, W&B would prompt, and wait for ever behind a progress bar or in a batch job."""
+    import wandb
+
+    if not wandb.login(prompt=False, verify=False):
+        raise UserError(f"W&B is not logged in: run `wandb login`, or set WANDB_API_KEY, {alternative}")
+
+
+def log_pictures(logger: WandbLogger, pictures: Mapping[str, Image], epoch: int) -> None:
+    import wandb
+
+    logger.log_metrics({name: wandb.Image(picture) for name, picture in pictures.items()} | {"epoch": epoch})

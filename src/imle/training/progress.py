@@ -1,0 +1,90 @@
+"""One progress bar for the whole budget, and a forecast before a slow run."""
+
+import sys
+import time
+from typing import Any
+
+import lightning
+from tqdm import tqdm
+
+from imle.models.sampling import seeded
+from imle.training.budget import seconds_left, spent
+from imle.training.estimator import Estimator
+
+_HEAVY_FLOPS = 1e8  # a sample
+_SLOW_SECONDS = 30 * 60
+
+
+class ProgressBar(lightning.Callback):
+    """Covers the pool, the matching, the steps and validation. In a log file it writes every 15 s."""
+
+    def on_train_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        self.trainer = trainer
+        self.bar = tqdm(
+            total=1.0,
+            bar_format="{percentage:3.0f}%|{bar:16}| {elapsed}, {remaining} left | {desc}",
+            mininterval=0.2 if sys.stderr.isatty() else 15,
+            miniters=0,
+            smoothing=0,
+            dynamic_ncols=True,
+        )
+        self.score = ""
+        estimator.show_progress = self._show
+
+    def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        self.score = f", held-out {trainer.callback_metrics['val/match_distance']:.4g}"
+
+    def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        self.bar.n, self.bar.desc = 1.0, f"{trainer.current_epoch} epochs{self.score}"
+        self.bar.close()
+
+    def on_exception(self, trainer: lightning.Trainer, estimator: Any, exception: BaseException) -> None:
+        if hasattr(self, "bar"):
+            self.bar.close()
+
+    def _show(self, phase: str, done: int, total: int, within_epoch: float) -> None:
+        self.bar.desc = f"epoch {self.trainer.current_epoch}, {phase} {done}/{total}{self.score}"
+        self.bar.update(max(0.0, spent(self.trainer, within_epoch) - self.bar.n))
+
+
+class Forecast(lightning.Callback):
+    """Before a large model trains on a CPU, times a few samples and says what the run will take."""
+
+    def on_fit_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        if estimator.device.type != "cpu" or estimator.sampler.footprint.flops < _HEAVY_FLOPS:
+            return
+        rate = _samples_per_second(estimator)
+        a_round = estimator.passes_per_round / rate
+        whole_run = a_round * trainer.max_epochs if (trainer.max_epochs or 0) > 0 else float("inf")
+        limit = seconds_left(trainer)
+        message = f"This CPU draws about {rate:,.1f} samples a second, so an epoch will take about {_spoken(a_round)}"
+        if min(whole_run, limit) < float("inf"):
+            message += f" and the run {_spoken(min(whole_run, limit))}"
+        message += "."
+        if min(whole_run, limit) > _SLOW_SECONDS or limit < 10 * a_round:
+            narrower = "model.width=64 or model=conv_small" if _is_convolutional(estimator) else "model=mlp1200"
+            message += (
+                f"\nThis setting is for a GPU. On a CPU run {narrower} instead, with the default pool, "
+                "and a limit such as trainer.max_time=00:00:10:00."
+            )
+        print(message, flush=True)
+
+
+def _samples_per_second(estimator: Estimator) -> float:
+    sampler = estimator.sampler
+    latents = sampler.latents(max(4, min(256, int(3e10 / sampler.footprint.flops))), seeded(0))
+    estimator.draw(latents[:1])
+    started = time.perf_counter()
+    estimator.draw(latents)
+    return len(latents) / (time.perf_counter() - started)
+
+
+def _is_convolutional(estimator: Estimator) -> bool:
+    return any(weight.ndim == 4 for weight in estimator.generator.parameters())
+
+
+def _spoken(seconds: float) -> str:
+    for unit, size in ("days", 86400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,236 @@
+import csv
+import json
+import math
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from hydra import compose, initialize_config_dir
+from PIL import Image
+
+import imle
+import imle.cli.train
+from imle.cli.job import _build_estimator
+from imle.cli.train import plain_config
+from imle.data import Split, Splits
+from imle.runs.folder import RunFolder
+from imle.training.imle import IMLE
+
+CONF = Path(__file__).parents[2] / "conf"
+GROUPS = "data", "model", "estimator", "matcher", "distance", "optimizer", "trainer", "logger", "experiment"
+OPTIONS = [f"{group}={path.stem}" for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
+
+
+def composed(*overrides):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return plain_config(compose("config", list(overrides)), list(overrides))
+
+
+@pytest.mark.parametrize("option", [*OPTIONS, "estimator=gan data=mixture", "estimator=gan data=cifar10 model=conv20"])
+def test_every_config_composes_into_an_estimator_that_fits_the_data(option):
+    config = composed(*option.split())
+    shape = {"digits": (1, 8, 8), "gaussian_grid": (2,), "cifar10": (3, 32, 32), "tfd": (1, 48, 48)}
+    shape = shape.get(config["data"]["_target_"].split(".")[-1], (1, 28, 28))
+    config["model"]["width"] = 8
+    estimator = _build_estimator(config, Splits(*[Split(torch.rand(9, *shape))] * 3))
+    assert estimator.sampler.sample(2).shape == (2, *shape)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "n"), [("mnist", 1200, 50_000), ("tfd", 8000, 98_058), ("cifar10", 512, 45_000)]
+)
+def test_the_papers_experiments_draw_at_least_n_samples(name, model, n):
+    config = composed(f"experiment={name}")
+    assert (config["data"]["_target_"], config["model"]["width"]) == (f"imle.data.{name}", model)
+    assert config["estimator"]["pool_size"] >= n
+
+
+def test_a_budget_on_the_command_line_replaces_the_presets():
+    def budget(*overrides):
+        trainer = composed(*overrides)["trainer"]
+        return trainer["max_epochs"], trainer["max_time"]
+
+    assert budget("experiment=mnist", "trainer.max_epochs=7") == (7, None)
+    assert budget("trainer.max_time=00:00:05:00") == (None, "00:00:05:00")
+    assert budget("trainer.max_time=00:00:05:00", "trainer.max_epochs=7") == (7, "00:00:05:00")
+
+
+def test_a_run_leaves_a_complete_folder(digits_run):
+    files = {str(path.relative_to(digits_run)) for path in digits_run.rglob("*") if path.is_file()}
+    figures = {f"figures/{name}.png" for name in ("samples", "progress", "interpolation", "neighbours", "curves")}
+    others = {
+        "config.yaml",
+        "metrics.json",
+        "metrics.csv",
+        "report.html",
+        "checkpoints/last.ckpt",
+        "checkpoints/best.ckpt",
+    }
+    assert files == figures | others
+    assert all(Image.open(digits_run / name).width > 300 for name in figures)
+    history, scores = (
+        RunFolder(digits_run).read_history(),
+        json.loads((digits_run / "metrics.json").read_text()),
+    )
+    assert [epoch for epoch, _ in history["train/loss"]] == list(range(12))
+    assert [epoch for epoch, _ in history["val/match_distance"]] == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
+    assert scores["val/match_distance"] < 0.8 * history["val/match_distance"][0][1]
+    assert scores["test/parzen_stderr"] > 0
+    last = torch.load(digits_run / "checkpoints/last.ckpt", weights_only=True)
+    assert (last["format_version"], last["global_step"]) == (1, 48)
+
+
+def test_the_reports_command_gives_the_same_model(digits_run, command, tmp_path, monkeypatch, capsys):
+    arguments = shlex.split(re.search('id="command">(.*)<', (digits_run / "report.html").read_text())[1])
+    monkeypatch.chdir(tmp_path)
+    command(imle.cli.train.main, *arguments[1:])
+    (again,) = (tmp_path / "runs").iterdir()
+    assert torch.equal(imle.load(again).sample(9, seed=0), imle.load(digits_run).sample(9, seed=0))
+    assert re.search(rf"parzen .* ± .*Pictures: {again}/figures\nReport", capsys.readouterr().out, re.DOTALL)
+
+
+def test_the_best_checkpoint_is_kept_beside_the_last(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(IMLE, "held_out_distance", lambda self: {4: 5.0, 8: 2.0, 12: 3.0}[self.global_step])
+    folder = RunFolder(train(tmp_path))
+    assert [folder.read_checkpoint(name)["global_step"] for name in ("best", "last")] == [8, 12]
+
+
+def test_a_budget_in_time_ends_validated_and_saved(command, tmp_path):
+    command(
+        imle.cli.train.main,
+        "trainer.max_time=00:00:00:02",
+        "evaluation.samples=50",
+        f"hydra.run.dir={tmp_path}",
+    )
+    folder = RunFolder(tmp_path)
+    history = folder.read_history()
+    assert history["train/learning_rate"][-1][1] < 0.1 * max(rate for _, rate in history["train/learning_rate"])
+    assert folder.read_checkpoint("last")["epoch"] >= history["train/loss"][-1][0]
+
+
+@pytest.mark.parametrize("part", ["loss", "weights"])
+def test_a_run_that_diverges_keeps_its_last_good_checkpoint(train, tmp_path, monkeypatch, part):
+    step = IMLE.training_step
+
+    def spoilt(self, batch, batch_idx):
+        loss = step(self, batch, batch_idx)
+        if self.global_step == 11 and part == "weights":
+            loss.register_hook(lambda gradient: gradient * math.nan)
+        return loss * math.nan if self.global_step == 9 and part == "loss" else loss
+
+    monkeypatch.setattr(IMLE, "training_step", spoilt)
+    with pytest.raises(SystemExit, match=r"not finite in epoch 2\. The last good checkpoint is"):
+        train(tmp_path)
+    assert RunFolder(tmp_path).read_checkpoint("last")["global_step"] == 8
+    assert imle.load(tmp_path).sample(5).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("estimator.pool_sise=9", "no setting estimator.pool_sise. Did you mean estimator.pool_size?"),
+        ("+estimator.pool_sise=9", "no setting estimator.pool_sise. Did you mean estimator.pool_size?"),
+        ("+sed=1", "no setting sed. Did you mean seed?"),
+        ("modle=mlp", "no setting modle. Did you mean model?"),
+        ("+trainer.max_epoch=1", "Did you mean trainer.max_epochs?"),
+        ("+matcher.block=1", "no setting matcher.block"),
+        ("+logger.mode=offline", "logger=wandb"),
+        ("data=mnst", "no data=mnst. Choose from: cifar10, digits"),
+        ("model.width=abc", "model.width=abc: input should be a valid integer"),
+        ("model.width=true", "model.width=True: input should be a number"),
+        ("model.width=1.5", "model.width=1.5: input should be a valid integer"),
+        ("estimator.pool_size=0", "estimator.pool_size=0: input should be greater than 0"),
+        ("optimizer.lr=fast", "optimizer.lr=fast: input should be a valid number"),
+        ("optimizer.lr=nan", "optimizer.lr=nan: input should be a finite number"),
+        ("optimizer.lr=-1", "optimizer: Invalid learning rate"),
+        ("seed=abc", "seed=abc: it must be a whole number"),
+        ("trainer.max_time=300", "write it as DD:HH:MM:SS"),
+        ("trainer.max_epochs=0", "it must be at least 1"),
+        ("trainer.max_epochs=many", "trainer.max_epochs=many: input should be a valid integer"),
+        ("trainer.accelerator=abacus", "there is no device abacus here"),
+        ("trainer.devices=2", "several devices"),
+        ("estimator=gan trainer.accumulate_grad_batches=2", "accumulation"),
+        ("evaluation.split=train", "evaluation.split=train: input should be 'test' or 'validation'"),
+        ("data=mixture model=conv20", "makes images, but the data have shape (2,)"),
+        ("data=tfd data.root=a(1)", "in two pairs of quotes"),
+        ("data=tfd data.path=nowhere.mat", "nowhere.mat is missing"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(train, tmp_path, capsys, overrides, message):
+    with pytest.raises(SystemExit, match=re.escape(message)) as raised:
+        train(tmp_path / "run", *overrides.split())
+    assert len(str(raised.value).splitlines()) == 1
+    assert capsys.readouterr().err == ""
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_run_never_overwrites_another(train, digits_run, tmp_path):
+    copy = shutil.copytree(digits_run, tmp_path / "run")
+    with pytest.raises(SystemExit, match="already holds a run"):
+        train(copy, "seed=1")
+    assert all(
+        path.read_bytes() == (copy / path.relative_to(digits_run)).read_bytes() for path in digits_run.rglob("*.*")
+    )
+
+
+def test_a_sweep_gives_separate_runs_and_one_table(train, tmp_path, capsys):
+    train(tmp_path, "-m", "seed=0,1", "estimator.pool_size=2000,4000", "data=mixture", "trainer.max_epochs=1")
+    configs = [yaml.safe_load((tmp_path / f"{job}/config.yaml").read_text()) for job in range(4)]
+    settings = [(config["seed"], config["estimator"]["pool_size"]) for config in configs]
+    assert settings == [(0, 2000), (0, 4000), (1, 2000), (1, 4000)]
+    rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
+    assert [(int(row["seed"]), int(row["estimator.pool_size"])) for row in rows] == settings
+    scores = [RunFolder(tmp_path / str(job)).read_scores()["test/parzen"] for job in range(4)]
+    assert [float(row["test/parzen"]) for row in rows] == scores
+    assert len(set(scores)) == 4
+    assert re.search(r"job +status +seed +estimator.pool_size .*parzen.*\n0 +done +0 +2000", capsys.readouterr().out)
+
+
+def test_a_failed_job_leaves_the_others_and_fails_the_sweep(train, tmp_path):
+    with pytest.raises(SystemExit, match=r"model\.width=0"):
+        train(tmp_path, "-m", "model.width=0,8", "estimator=imle,gan", "data=mixture", "trainer.max_epochs=1")
+    rows = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
+    assert [row["status"] for row in rows] == ["failed", "failed", "done", "done"]
+
+
+def test_tfd_is_scored_over_its_folds(train, tfd_file, tmp_path):
+    small = "model.width=16", "estimator.pool_size=100", "evaluation.features=classifier"
+    with pytest.raises(SystemExit, match="need labels"):
+        train(tmp_path / "run", "experiment=tfd", f"data.path={tfd_file}", *small)
+    scores = RunFolder(train(tmp_path / "run", "experiment=tfd", f"data.path={tfd_file}", *small[:2])).read_scores()
+    assert scores["test/parzen_stderr"] > 0
+    assert scores["test/values/frechet"] > 0
+
+
+def test_conv20_trains_on_real_cifar10_through_keops_and_says_how_long(train, real_data, tmp_path, capsys):
+    small = (
+        "model.width=32",
+        "estimator.pool_size=32",
+        "estimator.matched=16",
+        "estimator.steps=1",
+        "evaluation.samples=8",
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("imle.training.estimator.VALIDATION_SAMPLES", 16)
+        patch.setattr("imle.metrics.classifier._STEPS", 5)
+        train(tmp_path, "data=cifar10", "model=conv20", "matcher=keops", "trainer.max_epochs=1", *small)
+    assert "an epoch will take about" in capsys.readouterr().out
+    assert imle.load(tmp_path).sample(8, seed=0).std(0).mean() > 0.01
+
+
+def test_the_mixtures_defaults_cover_every_mode(command, tmp_path):
+    command(imle.cli.train.main, "data=mixture", "seed=11", "evaluation.samples=2500", f"hydra.run.dir={tmp_path}")
+    assert RunFolder(tmp_path).read_scores()["test/modes_covered"] == 25
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("overrides", ["data=mixture", "model=conv_small", "estimator=gan"])
+def test_a_run_on_a_gpu_opens_on_a_cpu(train, tmp_path, overrides):
+    train(tmp_path, "trainer.accelerator=cuda", overrides)
+    torch.testing.assert_close(
+        *(imle.load(tmp_path, device=device).sample(9, 0) for device in ("cpu", "cuda")), atol=1e-2, rtol=0
+    )

@@ -1,0 +1,89 @@
+import json
+import struct
+
+import pytest
+from wandb.proto.wandb_internal_pb2 import Record
+
+import imle.cli.dashboard
+from imle.runs.folder import RunFolder
+from imle.training.dashboard import workspace
+
+BLOCK = 32_768
+
+
+def records(path):
+    """A .wandb file is a LevelDB log after a 7-byte header: records in fragments that never cross a block."""
+    content, position, pending = path.read_bytes(), 7, b""
+    while position + 7 <= len(content):
+        if -position % BLOCK in range(1, 7):
+            position += -position % BLOCK
+            continue
+        _, length, kind = struct.unpack_from("<IHB", content, position)
+        pending += content[position + 7 : position + 7 + length]
+        position += 7 + length
+        if kind in (1, 4):  # whole, or the last fragment
+            yield Record.FromString(pending)
+            pending = b""
+
+
+def read_run(job):
+    (path,) = job.glob("wandb/offline-run-*/*.wandb")
+    everything = list(records(path))
+    history = {}
+    for item in (item for record in everything for item in record.history.item):
+        key, *inner = item.nested_key or [item.key]
+        if inner in ([], ["path"]):
+            history.setdefault(key, []).append(json.loads(item.value_json))
+    return next(record.run for record in everything if record.HasField("run")), history, path.parent / "files"
+
+
+@pytest.fixture(scope="module")
+def sweep(train, tmp_path_factory):
+    return train(tmp_path_factory.mktemp("wandb") / "my-sweep", "-m", "logger=wandb", "logger.mode=offline", "seed=0,1")
+
+
+def test_each_job_is_a_run_of_one_group_with_its_own_config(sweep):
+    runs = [read_run(sweep / job)[0] for job in "01"]
+    configs = [{item.key: json.loads(item.value_json) for item in run.config.update} for run in runs]
+    assert runs[0].run_id != runs[1].run_id
+    assert [run.run_group for run in runs] == ["my-sweep"] * 2
+    assert [(config["seed"], config["estimator"]["steps"]) for config in configs] == [(0, 4), (1, 4)]
+
+
+def test_history_scores_and_pictures_are_logged(sweep):
+    _, history, files = read_run(sweep / "1")
+    folder = RunFolder(sweep / "1")
+    for name in (
+        "train/loss",
+        "train/match_distance",
+        "train/distinct_matches",
+        "time/pool",
+        "time/matching",
+        "time/steps",
+    ):
+        assert history[name] == pytest.approx([value for _, value in folder.read_history()[name]])
+    assert {name: history[name][-1] for name in folder.read_scores()} == pytest.approx(folder.read_scores())
+    assert len(history["val/samples"]) == 3
+    assert all((files / path).is_file() for path in history["val/samples"] + history["figures/neighbours"])
+
+
+def test_every_panel_names_a_key_that_is_logged(sweep):
+    dashboard, named = workspace("team", "imle"), set()
+    for panel in (panel for section in dashboard.sections for panel in section.panels):
+        keys = [key for field in ("y", "metrics", "media_keys") for key in getattr(panel, field, None) or []]
+        assert keys
+        named |= {*keys, getattr(panel, "x", None)} - {None}
+    assert len(named) > 25
+    assert named <= read_run(sweep / "0")[1].keys()
+    assert "test/classifier/recall" in dashboard._to_model().model_dump_json()
+
+
+def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr("wandb.login", lambda **settings: calls.append(settings))
+    monkeypatch.setattr("wandb.init", lambda **_: pytest.fail("it would prompt"))
+    with pytest.raises(SystemExit, match=r"not logged in.*logger\.mode=offline"):
+        train(tmp_path, "logger=wandb", "logger.mode=online")
+    with pytest.raises(SystemExit, match="not logged in"):
+        command(imle.cli.dashboard.main, "entity=team")
+    assert calls == [{"prompt": False, "verify": False}] * 2

@@ -1,0 +1,49 @@
+import ast
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+LAYERS = ["cli", "training", "metrics", "report", "runs", "objectives", "data", "models", "pairwise"]
+
+
+def python(*arguments, **settings):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=True, **settings
+    )
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from ([node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names])
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(checkout, layer):
+    forbidden = tuple(f"imle.{above}" for above in LAYERS[: LAYERS.index(layer)])
+    forbidden += () if layer in ("cli", "training") else ("lightning", "wandb")
+    forbidden += () if layer == "cli" else ("hydra", "omegaconf")
+    found = [name for path in (checkout / "src/imle" / layer).rglob("*.py") for name in imports(path)]
+    assert found
+    assert [name for name in found if name.startswith(forbidden)] == []
+
+
+def test_importing_loads_nothing_heavy():
+    assert python("-c", "import sys, imle, imle.cli.train; print('torch' in sys.modules)").stdout == "False\n"
+
+
+def test_the_wheel_trains_outside_the_checkout_without_a_warning(checkout, tmp_path):
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=checkout)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert "imle-train = imle.cli.train:main" in next(tmp_path.glob("site/*/entry_points.txt")).read_text()
+    script = "import imle.cli.train as cli; print(cli.__file__); cli.main()"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    result = python("-c", script, "trainer.max_epochs=2", "hydra.run.dir=run", cwd=tmp_path, env=environment)
+    assert Path(result.stdout.splitlines()[0]).is_relative_to(tmp_path)
+    assert (tmp_path / "run/report.html").is_file()
+    assert all("%|" in line for line in result.stderr.splitlines() if line)
