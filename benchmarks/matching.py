@@ -1,0 +1,172 @@
+"""Times `imle.nearest`, with all its preparation, beside every peer. Needs MNIST and CIFAR-10.
+
+python benchmarks/matching.py --run runs/mnist [--device cuda] [--cases noise narrow] [--peers NumPy]
+"""
+
+import argparse
+from functools import partial
+
+import torch
+from measure import describe, matrix_rate, measure, verdict
+from peers import peers_for
+
+import imle
+from imle.data import cifar10, mnist
+from imle.models import MLP
+from imle.models.sampling import Sampler
+from imle.pairwise import Search
+
+PEERS = ("NumPy", "cdist", "faiss", "sklearn", "KeOps", "k-d tree")
+
+
+def noise(count, size, width):
+    return torch.randn(count, width), torch.randn(size, width)
+
+
+def curled(count, size, width):
+    """A surface of two dimensions in more, where a k-d tree is at its best."""
+    points = (torch.rand(count + size, 2) @ torch.randn(2, width) * 3).sin()
+    return points[:count], points[count:]
+
+
+def cases(run):
+    """name -> (the target ratio, a maker of queries and candidates)"""
+
+    def digits_against(make_candidates):
+        splits = mnist()
+        return splits.validation[:8192], make_candidates(splits)
+
+    def photographs():
+        splits = cifar10()
+        return splits.validation[:4096], splits.train[:32_768]
+
+    trained = {"trained generator": (4, lambda: digits_against(lambda _: imle.load(run).sample(65_536, seed=0)))}
+    return (trained if run else {}) | {
+        "real MNIST": (3, lambda: digits_against(lambda splits: splits.train[:49_152])),
+        "real CIFAR-10": (3, photographs),
+        "untrained generator": (
+            1.5,
+            lambda: digits_against(lambda _: Sampler(MLP((1, 28, 28))).sample(65_536)),
+        ),
+        "noise": (1.5, partial(noise, 4096, 32_768, 784)),
+        **{f"narrow {width}": (0.8, partial(noise, 8192, 65_536, width)) for width in (2, 16, 64)},
+        "narrow surface": (0.8, partial(curled, 8192, 65_536, 16)),
+        **{f"few {width}": (0.8, partial(noise, 300, 500, width)) for width in (2, 16, 64, 784)},
+    }
+
+
+def time_peer(peer, queries, candidates, to_beat):
+    """A peer that is over three times slower than the best on a few queries is not run on the rest."""
+    peer(queries[:32], candidates[:32])  # imports and compiles
+    if len(queries) > 1000:
+        few, more = (
+            measure(partial(peer, queries[:count], candidates), queries.device, 0, 1).seconds for count in (64, 192)
+        )
+        if (scaled := few + (more - few) * (len(queries) - 64) / 128) > max(3 * to_beat, 10):
+            return scaled, None
+    timing = measure(partial(peer, queries, candidates), queries.device)
+    return timing.seconds, timing.megabytes
+
+
+def check_exact(queries, candidates, indices):
+    rows = torch.arange(0, len(queries), 64, device=queries.device)
+    chosen = queries[rows].double()
+    distances = torch.cat([torch.cdist(chosen, block.double()) for block in candidates.split(8192)], 1).square()
+    assert (distances.gather(1, indices[rows, None])[:, 0] <= distances.amin(1) * (1 + 1e-5)).all(), "not exact"
+
+
+def compare(name, target, queries, candidates, rate, chosen_peers):
+    ours = measure(partial(imle.nearest, queries, candidates), queries.device, budget=2)
+    check_exact(queries, candidates, ours.result[1])
+    peers = {}
+    for peer_name, peer in peers_for(queries).items():
+        if peer_name in chosen_peers:
+            to_beat = min((seconds for seconds, _ in peers.values()), default=float("inf"))
+            try:
+                peers[peer_name] = time_peer(peer, queries, candidates, to_beat)
+            except Exception as error:
+                print(f"{peer_name} did not run: {error}")
+    seconds, megabytes = min(peers.values(), key=lambda timing: timing[0])
+    times = [
+        f"{'~' * (peers[peer][1] is None)}{peers[peer][0] * 1e3:,.{2 if peers[peer][0] < 0.01 else 0}f}"
+        if peer in peers
+        else ""
+        for peer in chosen_peers
+    ]
+    share = 2 * queries.numel() * len(candidates) / ours.seconds / rate
+    ratio = seconds / ours.seconds
+    cells = [
+        name,
+        f"{len(queries):,} x {len(candidates):,} x {queries.shape[1]:,}",
+        f"{ours.seconds * 1e3:,.{2 if ours.seconds < 0.01 else 0}f}",
+        *times,
+        f"{ratio:.2f}",
+        f"{target} {verdict(ratio >= target)}",
+        f"{ours.megabytes:.0f} / {megabytes:.0f}",
+        f"{share:.0%}",
+    ]
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def stream_a_million(run, device):
+    queries, sampler = mnist().validation[:4096].to(device), imle.load(run, device=device)
+    base = sampler.sample(16_384, seed=0).flatten(1).to(device)
+
+    def stream():
+        search = Search(queries, 2**20)
+        for _ in range(64):  # blends of samples: new points, without the time of drawing them
+            search.add(base.roll(int(torch.randint(1, len(base), ())), 0).lerp_(base, 0.8))
+
+    timing = measure(stream, device, 0, 1)
+    print(f"\nA stream of 2^20 candidates: {timing.seconds:.1f} s, {timing.megabytes:.0f} MB", end=" ")
+    print(f"(under 1,000: {verdict(timing.megabytes < 1000)})")
+
+
+def crossover(device):
+    """KeOps against the matrix product by width: what `auto`'s choice on a GPU should follow."""
+    print("\n| Width | keops, ms | matmul, ms |\n|---|---|---|")
+    for width in 2, 8, 16, 32, 64, 128, 256:
+        queries, candidates = (points.to(device) for points in noise(16_384, 131_072, width))
+        timings = [
+            measure(partial(imle.nearest, queries, candidates, backend), device) for backend in ("keops", "matmul")
+        ]
+        print(f"| {width} |", " | ".join(f"{timing.seconds * 1e3:.1f}" for timing in timings), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--run", help="an MNIST run folder, for the cases with a trained generator")
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--cases", nargs="+", default=[""], help="parts of the names of the cases to run")
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
+    arguments = parser.parse_args()
+
+    def is_chosen(name):
+        return any(part in name for part in arguments.cases)
+
+    rate = matrix_rate(arguments.device)
+    print(f"{describe(arguments.device)}; {rate / 1e9:,.0f} GFLOP/s in float32. Times in ms; ~ is scaled up.\n")
+    header = [
+        "Case",
+        "n x m x width",
+        "imle",
+        *arguments.peers,
+        "Ratio",
+        "Target",
+        "MB, imle / peer",
+        "Of matrix rate",
+    ]
+    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    for name, (target, make) in cases(arguments.run).items():
+        if is_chosen(name):
+            torch.manual_seed(0)
+            queries, candidates = (points.flatten(1).to(arguments.device) for points in make())
+            compare(name, target, queries, candidates, rate, arguments.peers)
+    if arguments.run and is_chosen("stream"):
+        stream_a_million(arguments.run, arguments.device)
+    if arguments.device.type == "cuda" and is_chosen("crossover"):
+        crossover(arguments.device)
+
+
+if __name__ == "__main__":
+    main()
