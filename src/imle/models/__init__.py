@@ -1,7 +1,36 @@
-"""Samplers: modules that map noise to examples. A run folder may name only the classes listed here."""
+"""Samplers: networks, and families of distributions. A run folder may name only the classes listed here."""
 
 from imle.models.conv import ConvGenerator
-from imle.models.generator import Generator
+from imle.models.gaussian import Gaussian, GaussianMixture
 from imle.models.mlp import MLP
+from imle.models.univariate import (
+    Beta,
+    Binomial,
+    Cauchy,
+    Exponential,
+    Gamma,
+    GAndK,
+    Geometric,
+    Pareto,
+    Poisson,
+    Spike,
+    Uniform,
+)
 
-__all__ = ["MLP", "ConvGenerator", "Generator"]
+__all__ = [
+    "MLP",
+    "Beta",
+    "Binomial",
+    "Cauchy",
+    "ConvGenerator",
+    "Exponential",
+    "GAndK",
+    "Gamma",
+    "Gaussian",
+    "GaussianMixture",
+    "Geometric",
+    "Pareto",
+    "Poisson",
+    "Spike",
+    "Uniform",
+]

@@ -8,11 +8,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from imle.errors import UserError
 from imle.models.generator import Generator, is_image, mean_logit
 
 
 class MLP(Generator):
-    """`depth` hidden layers of `width` ReLUs. Images end in a sigmoid, other data in their own units."""
+    """`depth` ReLU layers of one `width`, or of a list. Images end in a sigmoid, other data in their own units."""
 
     offset: Tensor
     scale: Tensor
@@ -21,14 +22,17 @@ class MLP(Generator):
         self,
         shape: Sequence[int],
         latent_dim: PositiveInt = 100,
-        width: PositiveInt = 1200,
+        width: PositiveInt | list[PositiveInt] = 1200,
         depth: PositiveInt = 2,
     ) -> None:
         super().__init__(shape, latent_dim)
+        widths = [width] * depth if isinstance(width, int) else width
+        if len(widths) != depth:
+            raise UserError(f"depth is {depth}, but {len(widths)} widths are listed")
         self.hidden = nn.Sequential()
-        for inputs, outputs in pairwise([latent_dim] + [width] * depth):
+        for inputs, outputs in pairwise([latent_dim, *widths]):
             self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
-        self.output = nn.Linear(width, math.prod(shape))
+        self.output = nn.Linear(widths[-1], math.prod(shape))
         if not is_image(shape):
             self.register_buffer("offset", torch.zeros(self.shape))
             self.register_buffer("scale", torch.ones(self.shape))

@@ -47,16 +47,21 @@ class Sampler:
     """A model with its prior, N(0, I).
 
     `latent_dim` defaults to the model's attribute of that name, else to the inputs of its first linear layer.
+    `columns` names the values of a sample, if the data were a table.
     """
 
-    def __init__(self, model: nn.Module, latent_dim: int | None = None) -> None:
-        self.model = model
+    def __init__(self, model: nn.Module, latent_dim: int | None = None, columns: list[str] | None = None) -> None:
+        self.model, self.columns = model, columns
         self.latent_dim: int = latent_dim or getattr(model, "latent_dim", 0) or _first_inputs(model)
         self.footprint = self._measure()
 
     @property
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.promote_types(next(self.model.parameters()).dtype, torch.float32)
 
     @property
     def batch_size(self) -> int:
@@ -67,7 +72,7 @@ class Sampler:
         """n examples (n, *shape) on the CPU. A seed gives the same ones each time; None gives new ones."""
         if n < 0:
             raise UserError(f"cannot draw {n} samples")
-        samples, done = torch.empty(n, *self.footprint.shape), 0
+        samples, done = torch.empty(n, *self.footprint.shape, dtype=self.dtype), 0
         for batch in self.batches(n, seed):
             samples[done : done + len(batch)] = batch
             done += len(batch)
@@ -85,9 +90,9 @@ class Sampler:
         return torch.randn(n, self.latent_dim, generator=rng, device=rng.device).to(self.device)
 
     def decode(self, latents: Tensor) -> Tensor:
-        """The examples for these latents, in float32 on the model's device."""
+        """The examples for these latents, on the model's device."""
         with evaluating(self.model):
-            batches = [self.model(batch.to(self.device)).float() for batch in latents.split(self.batch_size)]
+            batches = [self.model(batch.to(self.device)).to(self.dtype) for batch in latents.split(self.batch_size)]
         return batches[0] if len(batches) == 1 else torch.cat(batches)
 
     def check_fits(self, shape: Sequence[int]) -> None:

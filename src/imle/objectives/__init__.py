@@ -1,5 +1,5 @@
 """What is minimised."""
 
-from imle.objectives.distances import Distance, Euclidean
+from imle.objectives.distances import Distance, Euclidean, Standardised
 
-__all__ = ["Distance", "Euclidean"]
+__all__ = ["Distance", "Euclidean", "Standardised"]

@@ -1,8 +1,10 @@
-"""Nearest neighbours by KeOps, which compiles the distance and the argmin into one CPU or CUDA kernel."""
+"""Reductions by KeOps, which compiles the distance and its reduction into one CPU or CUDA kernel."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock
@@ -18,9 +20,22 @@ def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
     """The index of each query's nearest candidate, among fewer than 1.6e7: KeOps counts in floats."""
     if queries.shape[1] > FLOAT32_WIDTH or _squares_may_underflow(queries, candidates):
         queries, candidates = queries.double(), candidates.double()
-    if reason := why_unavailable(queries.device, queries.shape[1], queries.dtype):
-        raise UserError(f"KeOps cannot run here: {reason}. The auto and matmul matchers are exact without it.")
+    _require(queries)
     return _run(queries, candidates)
+
+
+def is_faster(queries: Tensor) -> bool:
+    """Than a matrix product: on a GPU, for narrow data, if it runs."""
+    width = queries.shape[1]
+    return queries.is_cuda and width <= FLOAT32_WIDTH and not why_unavailable(queries.device, width, queries.dtype)
+
+
+def kernel_sum(queries: Tensor, candidates: Tensor, profile: Callable[[Any], Any], weights: Tensor) -> Tensor:
+    _require(queries)
+    from pykeops.torch import LazyTensor
+
+    terms = profile(_squared_distances(queries, candidates)) * LazyTensor(weights.contiguous()[None, :, None])
+    return terms.sum(dim=1, backend=_backend(queries))[:, 0]
 
 
 @cache
@@ -46,12 +61,23 @@ def why_unavailable(device: torch.device, width: int, dtype: torch.dtype) -> str
     return None
 
 
+def _require(queries: Tensor) -> None:
+    if reason := why_unavailable(queries.device, queries.shape[1], queries.dtype):
+        raise UserError(f"KeOps cannot run here: {reason}. The auto and matmul matchers are exact without it.")
+
+
 def _run(queries: Tensor, candidates: Tensor) -> Tensor:
+    return _squared_distances(queries, candidates).argmin(dim=1, backend=_backend(queries))[:, 0].long()
+
+
+def _squared_distances(queries: Tensor, candidates: Tensor) -> Any:
     from pykeops.torch import LazyTensor
 
-    distances = LazyTensor(queries[:, None]).sqdist(LazyTensor(candidates[None]))
-    # KeOps' own "auto" would move CPU tensors to a GPU.
-    return distances.argmin(dim=1, backend="CPU" if queries.is_cpu else "GPU")[:, 0].long()
+    return LazyTensor(queries.contiguous()[:, None]).sqdist(LazyTensor(candidates.contiguous()[None]))
+
+
+def _backend(queries: Tensor) -> str:
+    return "CPU" if queries.is_cpu else "GPU"  # KeOps' own "auto" would move CPU tensors to a GPU
 
 
 def _squares_may_underflow(*points: Tensor) -> bool:

@@ -125,7 +125,4 @@ def nearest_among(queries: Tensor, candidates: Indexable) -> tuple[Tensor, Tenso
 def _choose_backend(queries: Tensor, candidates: Tensor) -> Backend:
     if queries.is_cpu:
         return "kdtree" if kdtree.pays(queries, candidates) else "matmul"
-    width = queries.shape[1]
-    if width <= keops.FLOAT32_WIDTH and not keops.why_unavailable(queries.device, width, queries.dtype):
-        return "keops"
-    return "matmul"
+    return "keops" if keops.is_faster(queries) else "matmul"

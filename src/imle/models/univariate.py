@@ -1,0 +1,188 @@
+"""The families of one column."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor, distributions
+from torch.distributions import Distribution, constraints
+from torch.distributions.constraints import positive, real, unit_interval
+
+from imle.errors import UserError
+from imle.models.family import LOCATION, Counts, Family, Params
+
+Known = Mapping[str, Any]
+
+
+def middle(x: np.ndarray) -> tuple[float, float]:
+    """The median, and a robust standard deviation that is never 0."""
+    low, median, high = np.quantile(x, [0.25, 0.5, 0.75])
+    return median, (high - low) / 1.349 or x.std() or 1e-3 * abs(median) or 1.0
+
+
+class Cauchy(Family):
+    domains: ClassVar = {"loc": LOCATION, "scale": positive}
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Cauchy(**params, validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        return {"loc": median, "scale": 0.6745 * spread}
+
+
+class Uniform(Family):
+    domains: ClassVar = {"low": LOCATION, "high": LOCATION}
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Uniform(**params, validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        return {"low": median - 1.349 * spread, "high": median + 1.349 * spread}
+
+    def canonical(self, params: Params) -> Params:
+        return dict(zip(("low", "high"), sorted(params.values(), key=float), strict=True))
+
+
+class Exponential(Family):
+    domains: ClassVar = {"rate": positive}
+    support = constraints.nonnegative
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Exponential(**params, validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        return {"rate": np.log(2) / max(middle(x)[0], 0.1 * middle(x)[1])}
+
+
+class Pareto(Family):
+    """P(X > x) = (scale / x)^shape, from x = scale on."""
+
+    domains: ClassVar = {"scale": positive, "shape": positive}
+    support = positive
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return params["scale"] * torch.special.ndtr(-noise) ** (-1 / params["shape"])
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(np.log(x))
+        shape = fixed.get("shape", np.log(3) / 1.349 / spread)
+        return {"scale": np.exp(median - np.log(2) / shape), "shape": shape}
+
+
+class Gamma(Family):
+    domains: ClassVar = {"shape": positive, "rate": positive}
+    support = constraints.nonnegative
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return _Quantile.apply(special.gammaincinv, noise, params["shape"]) / params["rate"]
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        median = max(median, 1e-3 * spread)
+        shape = median * fixed["rate"] + 0.3 if "rate" in fixed else (median / spread) ** 2 + 0.3
+        shape = fixed.get("shape", shape)
+        return {"shape": shape, "rate": special.gammaincinv(shape, 0.5) / median}
+
+
+class Beta(Family):
+    domains: ClassVar = {"alpha": positive, "beta": positive}
+    support = unit_interval
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return _Quantile.apply(special.betaincinv, noise, params["alpha"], params["beta"])
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        mean = np.clip(median, 1e-6, 1 - 1e-6)
+        total = max(mean * (1 - mean) / spread**2 - 1, 0.5)
+        total = fixed["alpha"] / mean if "alpha" in fixed else fixed["beta"] / (1 - mean) if "beta" in fixed else total
+        return {"alpha": mean * total, "beta": (1 - mean) * total}
+
+
+class GAndK(Family):
+    """a + b(1 + 0.8·tanh(gz/2))(1 + z²)^k·z for z ~ N(0, 1). It has no density in closed form."""
+
+    domains: ClassVar = {"a": LOCATION, "b": positive, "g": real, "k": constraints.greater_than(-0.5)}
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        skew = 1 + 0.8 * (params["g"] * noise / 2).tanh()
+        return params["a"] + params["b"] * skew * (1 + noise.square()) ** params["k"] * noise
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        return {"a": median, "b": spread, "g": 0.0, "k": 0.2}
+
+
+class Spike(Family):
+    """The density exp(-|x - loc|) / 2√(π|x - loc|), whose likelihood is infinite at every data point."""
+
+    domains: ClassVar = {"loc": LOCATION}
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return params["loc"] + noise * noise.abs() / 2  # |X| is Gamma(1/2, 1), as is z²/2
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        return {"loc": np.median(x)}
+
+
+class Poisson(Counts):
+    domains: ClassVar = {"rate": positive}
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Poisson(**params, validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        return {"rate": _typical_count(x)}
+
+
+class Binomial(Counts):
+    """The number of `trials` must be held fixed."""
+
+    domains: ClassVar = {"trials": constraints.positive_integer, "p": unit_interval}
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Binomial(params["trials"], params["p"], validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        if "trials" not in fixed:
+            raise UserError("the binomial needs its number of trials, as in fixed={'trials': 10}")
+        return {"p": _typical_count(x.clip(max=fixed["trials"])) / (fixed["trials"] + 0.2)}
+
+
+class Geometric(Counts):
+    """The failures before the first success: 0, 1, 2, …"""
+
+    domains: ClassVar = {"p": unit_interval}
+
+    def distribution(self, params: Params) -> Distribution:
+        return distributions.Geometric(params["p"], validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        return {"p": 1 / (1 + _typical_count(x))}
+
+
+def _typical_count(x: np.ndarray) -> float:
+    return max(0.1, x.clip(*np.quantile(x, [0.25, 0.75])).mean())
+
+
+class _Quantile(torch.autograd.Function):
+    """SciPy's quantile function at Φ(noise), where torch has none, with slopes in its positive parameters."""
+
+    @staticmethod
+    def forward(context: Any, function: Callable[..., np.ndarray], noise: Tensor, *parameters: Tensor) -> Tensor:
+        levels = torch.special.ndtr(noise).numpy()
+        context.at = lambda values: torch.from_numpy(function(*values, levels))
+        context.values = np.array([parameter.item() for parameter in parameters])
+        return context.at(context.values)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        steps = np.diag(1e-5 * context.values)
+        slopes = [
+            (context.at(context.values + step) - context.at(context.values - step)) / (2 * step.max()) for step in steps
+        ]
+        return None, None, *((upstream * slope).sum() for slope in slopes)

@@ -1,0 +1,66 @@
+"""Kernels, and the bandwidth that data suggest."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from imle.errors import UserError
+from imle.pairwise import kernel_sum
+
+KernelName = Literal["gaussian", "laplace", "cauchy"]
+
+_PROFILES = {
+    "gaussian": lambda squared, gamma: (squared * -(gamma**-2)).exp(),
+    "laplace": lambda squared, gamma: ((squared + 1e-30).sqrt() * (-1 / gamma)).exp(),  # a finite slope at 0
+    "cauchy": lambda squared, gamma: 1 / (squared * gamma**-2 + 1),
+}
+_MEDIAN_SAMPLE = 1000
+
+
+class Kernel:
+    """The mean over the bandwidths γ of exp(-r²/γ²), exp(-r/γ) or 1/(1 + r²/γ²), for r = ‖(x - y) / units‖."""
+
+    def __init__(self, name: KernelName, bandwidths: float | Sequence[float], units: Tensor) -> None:
+        if name not in _PROFILES:
+            raise UserError(f"there is no kernel {name!r}: choose from {', '.join(_PROFILES)}")
+        self.name, self.units = name, units
+        try:
+            self.bandwidths = [float(gamma) for gamma in np.ravel(bandwidths)]
+        except ValueError:
+            self.bandwidths = []
+        if not self.bandwidths or not all(0 < gamma < np.inf for gamma in self.bandwidths):
+            raise UserError(f"bandwidth must be a positive number or a list of them, not {bandwidths!r}")
+
+    def mean(self, x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Σ_j w_j k(x_i, y_j), by default with equal weights: (n, d), (m, d) -> (n,)"""
+        return kernel_sum(x / self.units, y / self.units, self.profile, weights)
+
+    def profile(self, squared: Any) -> Any:
+        first, *others = (_PROFILES[self.name](squared, gamma) for gamma in self.bandwidths)
+        return sum(others, first) / len(self.bandwidths) if others else first
+
+
+def median_distance(points: Tensor) -> float:
+    """The median of the non-zero distances among at most 1,000 of the points (n, d); ties would make it 0."""
+    distances = torch.pdist(subsample(points, _MEDIAN_SAMPLE).cpu().double()).numpy()
+    if not distances.any():  # nearly all rows are the same one
+        distances = (points - points[0]).norm(dim=1).cpu().numpy()
+    if not distances.any():
+        raise UserError("the data are constant, so they suggest no bandwidth")
+    return float(np.median(distances[distances > 0]))
+
+
+def column_spreads(points: Tensor) -> Tensor:
+    """A robust standard deviation for each column: the scaled median of its non-zero deviations, else 1."""
+    values = points.cpu().numpy()
+    deviations = np.abs(values - np.median(values, axis=0))
+    return points.new_tensor([1.4826 * np.median(column[column > 0]) if column.any() else 1 for column in deviations.T])
+
+
+def subsample(points: Tensor, count: int) -> Tensor:
+    if len(points) <= count:
+        return points
+    return points[np.random.default_rng(0).choice(len(points), count, replace=False)]

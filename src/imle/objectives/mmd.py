@@ -1,0 +1,40 @@
+"""MMD²(P, data) = mean_i ℓ(x_i) + a constant, with ℓ(x) = E k(Y,Y') - 2 E k(Y,x) for independent Y, Y' ~ P."""
+
+import torch
+from torch import Tensor
+
+from imle.models.family import Gaussians, Points
+from imle.objectives.kernels import Kernel
+
+
+def mmd_losses(kernel: Kernel, model: Points | Gaussians, x: Tensor) -> Tensor:
+    """ℓ for each row of x: (n, d) -> (n,)"""
+    if isinstance(model, Gaussians):
+        return torch.stack([_closed_form(gamma * kernel.units, model, x) for gamma in kernel.bandwidths]).mean(0)
+    return mean_kernel(kernel, model) - 2 * kernel.mean(x, model.values, model.weights)
+
+
+def mean_kernel(kernel: Kernel, model: Points) -> Tensor:
+    """E k(Y,Y'). For the data themselves, it is the constant that completes MMD²."""
+    if model.is_random:  # pairing a point with itself would bias it, so one half meets the other
+        halves, weights = model.values.chunk(2), [2 * half for half in model.weights.chunk(2)]
+        return kernel.mean(halves[0], halves[1], weights[1]) @ weights[0]
+    return (kernel.mean(model.values, model.values, model.weights) * model.weights).sum()
+
+
+def _closed_form(gammas: Tensor, model: Gaussians, x: Tensor) -> Tensor:
+    """For the Gaussian kernel: the difference of two Gaussian variables is one too."""
+    weights, locs, covs = model.weights, model.locs / gammas, model.covs / (gammas[:, None] * gammas)
+    between = _expected_kernel((locs[:, None] - locs)[..., None], covs[:, None] + covs)[..., 0]
+    to_data = _expected_kernel((x / gammas).T - locs[..., None], covs)
+    return weights @ between @ weights - 2 * weights @ to_data
+
+
+def _expected_kernel(means: Tensor, cov: Tensor) -> Tensor:
+    """E exp(-‖Z‖²) = det(I + 2S)^(-1/2) exp(-aᵀ(I + 2S)⁻¹a) for Z ~ N(a, S): (..., d, n), (..., d, d) -> (..., n)"""
+    if cov.shape[-1] == 1:
+        widened = 1 + 2 * cov
+        return ((-means.square() / widened).exp() * widened.rsqrt())[..., 0, :]
+    root = torch.linalg.cholesky_ex(torch.eye(cov.shape[-1], dtype=cov.dtype) + 2 * cov).L
+    whitened = torch.linalg.solve_triangular(root, means, upper=False)
+    return (-whitened.square().sum(-2)).exp() / root.diagonal(dim1=-2, dim2=-1).prod(-1, keepdim=True)

@@ -1,0 +1,80 @@
+"""IMLE for a family of a few parameters."""
+
+from collections.abc import Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from imle.errors import UserError
+from imle.models.family import Counts, Family, Params, Points
+from imle.models.gaussian import GaussianMixture
+from imle.models.sampling import seeded
+from imle.objectives import Standardised
+from imle.pairwise import nearest
+from imle.stats.base import FamilyEstimator
+from imle.stats.coordinates import Coordinates
+from imle.stats.solver import Problem
+
+_POOLS = 32  # whose mean stands for the expectation over pools
+
+
+class IMLEEstimator(FamilyEstimator):
+    """The parameters that minimise the expected squared distance from each row to the nearest of m samples.
+
+    It reaches for every row, so it is not robust: it covers outliers by design. Nor is it maximum likelihood:
+    it is least squares at m = 1, and spreads the fit wider than the data as m grows.
+
+    Args:
+        pool_size: m. The others are as for `MMDEstimator`.
+    """
+
+    def __init__(
+        self,
+        model: str | Family = "gaussian",
+        *,
+        pool_size: int = 10,
+        fixed: Mapping[str, Any] | None = None,
+        dependent: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.pool_size = model, pool_size
+        self.fixed, self.dependent, self.random_state = fixed, dependent, random_state
+
+    def _prepare(self) -> None:
+        if not isinstance(self.pool_size, Integral) or not 1 <= self.pool_size <= 10**6:
+            raise UserError(f"pool_size must be a whole number from 1 to 1,000,000, not {self.pool_size!r}")
+        if isinstance(self._family, Counts):
+            raise UserError("counts have no gradient, so IMLE cannot fit them: use the MMD estimator")
+        if isinstance(self._family, GaussianMixture) and self._x.shape[1] > 1 and "weights" not in (self.fixed or {}):
+            raise UserError("in several columns IMLE has no gradient for a mixture's weights: hold them fixed")
+
+    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+        # Small pools are noisy, so there are more of them.
+        pools, dimensions = max(_POOLS, min(256, 2048 // self.pool_size)), self._family.noise_dim(x.shape[1])
+        shape = pools, self.pool_size * dimensions
+        # Each position in a pool is stratified across the pools, and independent of the other positions.
+        strata = torch.rand(shape, generator=(rng := seeded(seed))).argsort(0)
+        levels = (strata + torch.rand(shape, generator=rng, dtype=torch.float64)) / pools
+        noise = torch.special.ndtri(levels.clamp(1e-12, 1 - 1e-12)).view(pools, self.pool_size, dimensions)
+        return Problem(
+            partial(_losses, self._family, Standardised(self._spread), noise), coordinates, Points.evenly(x), False
+        )
+
+    def _is_simulated(self) -> bool:
+        return True
+
+    def _facts(self) -> dict[str, str]:
+        return {"Pool size": f"{self.pool_size:,}"}
+
+
+def _losses(family: Family, distance: Standardised, noise: Tensor, params: Params, x: Tensor) -> Tensor:
+    pools = family.transform(params, noise.flatten(0, 1)).unflatten(0, noise.shape[:2])
+    if not pools.abs().max() < 1e100:
+        return x.new_full((len(x),), torch.nan)
+    examples = distance.embed(x)
+    matches = torch.stack([nearest(examples, pool)[1] for pool in distance.embed(pools.flatten(0, 1)).view_as(pools)])
+    chosen = pools[torch.arange(len(pools))[:, None], matches]
+    return distance(chosen.flatten(0, 1), x.repeat(len(pools), 1)).view(len(pools), -1).mean(0)

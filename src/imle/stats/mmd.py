@@ -1,0 +1,124 @@
+"""Minimum-MMD estimation (Briol et al., 2019; Chérief-Abdellatif and Alquier, 2022)."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from imle.errors import UserError
+from imle.models.family import Family, Gaussians, Params, Points
+from imle.objectives.kernels import Kernel, KernelName, median_distance
+from imle.objectives.mmd import mean_kernel, mmd_losses
+from imle.stats.base import FamilyEstimator
+from imle.stats.coordinates import Coordinates
+from imle.stats.solver import Problem
+
+_EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
+_GRID_STEPS = 100  # in a bandwidth or a spread, whichever is less
+
+
+class GoodnessOfFit(NamedTuple):
+    statistic: float  # MMD² between the fit and the data
+    pvalue: float
+
+
+class MMDEstimator(FamilyEstimator):
+    """The parameters that minimise the maximum mean discrepancy to the data. Outliers have bounded influence.
+
+    Args:
+        model: a family's name, such as "gaussian", or a `GaussianMixture` or `Simulator`.
+        kernel: "gaussian" exp(-r²/γ²), "laplace" exp(-r/γ) or "cauchy" 1/(1 + r²/γ²).
+        bandwidth: γ in the data's units, or several to average the kernel over. By default it is the median
+            distance between rows, after each column is divided by its robust spread.
+        fixed: parameters to hold at given values.
+        dependent: whether rows are a series, whose standard errors must allow for autocorrelation.
+        random_state: for the starts and for a simulator's noise.
+
+    >>> MMDEstimator("gaussian").fit([1.9, 2.0, 2.3, 1.7, 2.1, 50.0]).params_["loc"]  # doctest: +ELLIPSIS
+    2.0...
+    """
+
+    def __init__(
+        self,
+        model: str | Family = "gaussian",
+        *,
+        kernel: KernelName = "gaussian",
+        bandwidth: float | Sequence[float] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        dependent: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.kernel, self.bandwidth = model, kernel, bandwidth
+        self.fixed, self.dependent, self.random_state = fixed, dependent, random_state
+
+    def mmd(self) -> float:
+        """The distance between the fit and the data. With several columns its cost is quadratic in the rows."""
+        check_is_fitted(self)
+        return max(0.0, self.loss_ + mean_kernel(self._kernel, self._problem.data).item()) ** 0.5
+
+    def goodness_of_fit(self, draws: int = 199, random_state: int | None = 0) -> GoodnessOfFit:
+        """Tests that the data come from the family, by refitting it to `draws` samples of the fit."""
+        check_is_fitted(self)
+        if self.dependent or draws < 1:
+            raise UserError("the parametric bootstrap needs independent rows, and at least one draw")
+        rng, observed, simulated = np.random.default_rng(random_state), self.mmd(), []
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            for _ in range(draws):
+                sample = np.asarray(self.sample(self.n_samples_, rng))
+                is_constant = (sample == sample[0]).all()  # counts can be, and the family then fits exactly
+                simulated.append(0.0 if is_constant else clone(self).fit(sample).mmd())
+        return GoodnessOfFit(observed**2, (1 + sum(distance >= observed for distance in simulated)) / (1 + draws))
+
+    def _prepare(self) -> None:
+        if self.bandwidth is None:
+            self._kernel = Kernel(self.kernel, median_distance(self._x / self._spread), self._spread)
+            self.bandwidth_ = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
+        else:
+            self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
+            self.bandwidth_ = self.bandwidth
+
+    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+        step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
+        data = _gathered(x[:, 0].numpy(), step) if x.shape[1] == 1 and len(x) > _EXACT_VALUES else Points.evenly(x)
+        losses = partial(_losses, self._family, self._kernel, seed)
+        return Problem(losses, coordinates, data, is_smooth=self.kernel != "laplace")
+
+    def _is_simulated(self) -> bool:
+        params = self._problem.coordinates.params(torch.from_numpy(self._vector))
+        model = _describe(self._family, self._kernel, self._seed, params, self.n_features_in_)
+        return isinstance(model, Points) and model.is_random
+
+    def _facts(self) -> dict[str, str]:
+        bandwidths = ", ".join(f"{gamma:.5g}" for gamma in np.ravel(self.bandwidth_))
+        return {"Kernel": f"{self.kernel}, bandwidth {bandwidths}" + " (median heuristic)" * (self.bandwidth is None)}
+
+
+def _losses(family: Family, kernel: Kernel, seed: int, params: Params, x: Tensor) -> Tensor:
+    return mmd_losses(kernel, _describe(family, kernel, seed, params, x.shape[1]), x)
+
+
+def _describe(family: Family, kernel: Kernel, seed: int, params: Params, width: int) -> Points | Gaussians:
+    return (kernel.name == "gaussian" and family.gaussians(params)) or family.points(params, width, seed)
+
+
+def _gathered(x: np.ndarray, step: float) -> Points:
+    """The distinct values with their shares or, if there are many, each shared between two points of a fine grid."""
+    values, counts = np.unique(x, return_counts=True)
+    weights = counts / len(x)
+    if len(values) > _EXACT_VALUES:
+        origin = values[len(values) // 2]
+        below, share = np.divmod((values - origin) / step, 1)
+        cells, cell = np.unique(np.concatenate([below, below + 1]), return_inverse=True)
+        if len(cells) < len(values):
+            values, weights = (
+                origin + step * cells,
+                np.bincount(cell, np.concatenate([weights * (1 - share), weights * share])),
+            )
+    return Points(torch.from_numpy(values)[:, None], torch.from_numpy(weights))
