@@ -1,11 +1,11 @@
 defaults:
   - _self_
   - model: mlp
-  - data: digits  # it also picks the model that suits it
   - optimizer: adam
   - estimator: imle
-  - matcher: auto
   - distance: euclidean
+  - data: digits  # it also picks the model that suits it
+  - matcher: auto
   - trainer: default
   - logger: csv
   # Settings that work for a pairing. Each line overrides the ones above it.
@@ -22,6 +22,10 @@ evaluation:
   split: test  # or validation, while tuning
   features: auto  # classifier, values, inception, or a Hugging Face model's name
   resolution: null  # pixels, for a Hugging Face model; its own by default
+
+intervals:  # of a family's parameters
+  level: 0.95
+  dependent: false  # true if the rows are a series
 
 hydra:
   output_subdir: null

@@ -1,5 +1,5 @@
 defaults:
-  - override /optimizer: adam_dcgan
+  - override /optimizer@_global_.optimizer: adam_dcgan
 
 _target_: imle.GAN
 steps: 100  # per epoch, for each of the two networks

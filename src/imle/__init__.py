@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from imle.training.datamodule import DataModule
     from imle.training.gan import GAN
     from imle.training.imle import IMLE
+    from imle.training.mmd import MMD
 
-__all__ = ["GAN", "IMLE", "DataModule", "load", "nearest"]
+__all__ = ["GAN", "IMLE", "MMD", "DataModule", "load", "nearest"]
 
 # torch and Lightning take seconds to import, so each name is fetched on first use.
 _HOMES = {
     "DataModule": "imle.training.datamodule",
     "GAN": "imle.training.gan",
     "IMLE": "imle.training.imle",
+    "MMD": "imle.training.mmd",
     "load": "imle.runs.trained",
     "nearest": "imle.pairwise",
 }

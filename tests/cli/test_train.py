@@ -14,7 +14,8 @@ from PIL import Image
 
 import imle
 import imle.cli.train
-from imle.cli.job import _build_estimator
+import imle.stats.inputs
+from imle.cli.network_job import _build_estimator
 from imle.cli.train import plain_config
 from imle.data import Split, Splits
 from imle.runs.folder import RunFolder
@@ -22,6 +23,7 @@ from imle.training.imle import IMLE
 
 CONF = Path(__file__).parents[2] / "conf"
 GROUPS = "data", "model", "estimator", "matcher", "distance", "optimizer", "trainer", "logger", "experiment"
+FAMILIES = {f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator")}
 OPTIONS = [f"{group}={path.stem}" for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
 
 
@@ -30,14 +32,27 @@ def composed(*overrides):
         return plain_config(compose("config", list(overrides)), list(overrides))
 
 
-@pytest.mark.parametrize("option", [*OPTIONS, "estimator=gan data=mixture", "estimator=gan data=cifar10 model=conv20"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        *sorted(set(OPTIONS) - FAMILIES - {"data=table", "trainer=gpu"}),
+        "estimator=gan data=mixture",
+        "estimator=gan data=cifar10 model=conv20",
+    ],
+)
 def test_every_config_composes_into_an_estimator_that_fits_the_data(option):
     config = composed(*option.split())
     shape = {"digits": (1, 8, 8), "gaussian_grid": (2,), "cifar10": (3, 32, 32), "tfd": (1, 48, 48)}
     shape = shape.get(config["data"]["_target_"].split(".")[-1], (1, 28, 28))
-    config["model"]["width"] = 8
+    config["model"] |= {"width": 8, "depth": 1}
     estimator = _build_estimator(config, Splits(*[Split(torch.rand(9, *shape))] * 3))
     assert estimator.sampler.sample(2).shape == (2, *shape)
+
+
+@pytest.mark.parametrize("name", imle.stats.inputs.FAMILIES)
+def test_a_family_has_one_name_in_python_and_in_the_configs(name):
+    config = composed("data=table", "data.path=t.csv", f"model={name}", "++model.fixed.trials=1")
+    assert config["model"]["_target_"] == f"imle.models.{imle.stats.inputs.FAMILIES[name].__name__}"
 
 
 @pytest.mark.parametrize(

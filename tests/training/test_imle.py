@@ -208,3 +208,13 @@ def test_the_gan_fits_a_gaussian():
     gan = imle.GAN(generator, optimizer=adam, discriminator=discriminator)
     fit(gan, imle.DataModule(0.5 * torch.randn(2000, 1) + 1), max_epochs=8)
     assert [generator.bias.item(), generator.weight.abs().item()] == pytest.approx([1, 0.5], abs=0.1)
+
+
+def test_the_mmd_estimator_fits_a_gaussian_despite_outliers():
+    generator, examples = nn.Linear(1, 1), torch.cat([0.5 * torch.randn(1900, 1) + 1, torch.full((100, 1), 50)])
+    fit(
+        imle.MMD(generator, batch_size=200, optimizer=partial(torch.optim.Adam, lr=0.03)),
+        imle.DataModule(examples),
+        max_epochs=15,
+    )
+    assert [generator.bias.item(), generator.weight.abs().item()] == pytest.approx([1, 0.5], abs=0.08)

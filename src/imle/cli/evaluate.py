@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from imle.cli.commands import output_path, run_command
+from imle.errors import UserError
 
 
 def evaluate(
@@ -28,6 +29,7 @@ def evaluate(
     """
     path = output_path(out, overwrite) if out else None
     from imle.metrics.evaluation import Evaluation
+    from imle.models.family import Fitted
     from imle.report.tables import as_text, score_rows
     from imle.runs.build import call
     from imle.runs.folder import write_scores
@@ -35,6 +37,10 @@ def evaluate(
 
     trusted = trust.split(",")
     sampler = load(run, checkpoint, device, trusted)
+    if isinstance(sampler.model, Fitted):
+        raise UserError(
+            "this run fitted a family to all its rows, so none are held out: its estimates are in summary.txt"
+        )
     places: dict[str, Any] = {"root": data_root, "path": data_path}
     splits = load_data(run, trusted, **{name: place for name, place in places.items() if place})
     sampler.check_fits(splits.shape)

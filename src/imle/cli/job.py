@@ -1,124 +1,25 @@
-"""One training job: build everything, so that mistakes show first; then train, score and report."""
+"""One job: read the data, then fit a network through Lightning or a family directly."""
 
-import logging
-import time
-import warnings
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import lightning
-import torch
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.loggers import WandbLogger
-
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.metrics.evaluation import Evaluation
-from imle.models.generator import Generator, is_image
-from imle.pairwise import nearest
-from imle.report.figures import run_figures
-from imle.report.page import write_report
-from imle.report.plots import curves
-from imle.report.tables import as_text, score_rows
-from imle.runs.build import bind, build, call
-from imle.runs.folder import RunFolder, write_scores
-from imle.training.checkpoints import Checkpoints, ValidationSchedule
-from imle.training.datamodule import DataModule
-from imle.training.estimator import Diverged, Estimator
-from imle.training.loggers import csv_logger, log_pictures
-from imle.training.progress import Forecast, ProgressBar
-from imle.training.snapshots import Snapshots
-from imle.training.trainer import make_trainer
+from imle.runs.build import build, resolve
+from imle.runs.folder import RunFolder
+from imle.runs.trained import is_family
 
 
 def run_job(config: dict[str, Any], path: Path, sweep: str | None) -> float:
-    _quieten_libraries()
-    folder, snapshots = RunFolder(path), Snapshots()
-    folder.check_unused()
-    remote = build(config["logger"], "logger") if config["logger"] else None
+    RunFolder(path).check_unused()
     splits = build(config["data"], "data")
     if not isinstance(splits, Splits):
         raise UserError(f"data._target_ must return imle.data.Splits, not {type(splits).__name__}")
-    lightning.seed_everything(config["seed"], verbose=False)
-    estimator = _build_estimator(config, splits)
-    callbacks = [
-        Forecast(),
-        ValidationSchedule(config["validations"]),
-        Checkpoints(folder),
-        snapshots,
-        ProgressBar(),
-    ]
-    trainer = make_trainer(config["trainer"], is_image(splits.shape), callbacks)
-    device = trainer.strategy.root_device
-    if config["estimator"].get("matcher") == "keops":  # it finds out what it lacks only when it compiles
-        probe = splits.train[:2].to(device)
-        nearest(probe, probe, backend="keops")
-    evaluation = call(Evaluation, config["evaluation"], "evaluation", splits)
+    # Each kind of job imports seconds' worth of libraries that the other does not need.
+    if is_family(resolve(config["model"].get("_target_"), "model._target_")):
+        from imle.cli.family_job import run_family_job
 
-    folder.create(config)
-    with remote.run(path, config, sweep) if remote else nullcontext() as dashboard:
-        trainer.loggers = [csv_logger(path), *([dashboard] if dashboard else [])]
-        progress = _fit(trainer, estimator, splits, folder)
-        print("Scoring…", flush=True)
-        estimator.to(device)
-        samples = evaluation.draw(estimator.sampler)
-        scores = progress | evaluation(samples.to(device))
-        write_scores(folder.scores_file, scores)
-        figures = run_figures(estimator.sampler, samples, splits.train, snapshots.by_epoch)
-        _save_figures(figures | {"curves": curves(folder.read_history())}, folder, dashboard, scores)
-    write_report(folder)
-    print(f"\n{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
-    print(f"Pictures: {folder.figures}\nReport:   {folder.report}", flush=True)
-    return scores["val/match_distance"]
+        return run_family_job(config, splits, path, sweep)
+    from imle.cli.network_job import run_network_job
 
-
-def _build_estimator(config: dict[str, Any], splits: Splits) -> Estimator:
-    model = build(config["model"], "model", shape=splits.shape)
-    if isinstance(model, Generator):
-        model.calibrate(splits.train.at_most(4096)[:])
-    build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
-    settings = {
-        name: build(value, name) if isinstance(value, dict) else value for name, value in config["estimator"].items()
-    }
-    estimator = build(
-        settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=config["seed"]
-    )
-    estimator.sampler.check_fits(splits.shape)
-    return estimator
-
-
-def _fit(trainer: lightning.Trainer, estimator: Estimator, splits: Splits, folder: RunFolder) -> dict[str, float]:
-    started = time.perf_counter()
-    try:
-        trainer.fit(estimator, datamodule=DataModule(splits))
-    except MisconfigurationException as error:
-        raise UserError(f"trainer: {error}") from error
-    except Diverged as error:
-        last = folder.checkpoint("last")
-        kept = f"The last good checkpoint is {last}." if last.exists() else "No epoch was good enough to save."
-        raise UserError(f"training stopped: {error}. {kept} Try a lower optimizer.lr.") from error
-    return {
-        "epochs": trainer.current_epoch,
-        "seconds": time.perf_counter() - started,
-        "val/match_distance": estimator.held_out_distance(),
-    }
-
-
-def _save_figures(
-    figures: dict[str, Any], folder: RunFolder, dashboard: WandbLogger | None, scores: dict[str, float]
-) -> None:
-    folder.figures.mkdir(exist_ok=True)
-    for name, picture in figures.items():
-        picture.save(folder.figures / f"{name}.png")
-    if dashboard:
-        epoch = int(scores["epochs"]) - 1
-        dashboard.log_metrics(scores | {"epoch": epoch})
-        log_pictures(dashboard, {f"figures/{name}": picture for name, picture in figures.items()}, epoch)
-
-
-def _quieten_libraries() -> None:
-    """Banners and tips, and a deprecation between Lightning and torch that no user can act on."""
-    for name in "lightning.pytorch", "lightning.fabric":
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*LeafSpec.*")
+    return run_network_job(config, splits, path, sweep)

@@ -12,13 +12,13 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from imle.cli.commands import reporting_errors
 from imle.errors import UserError
 
 _GROUPS = ("data", "model", "estimator", "matcher", "distance", "optimizer", "trainer", "logger")
-_SETTINGS = (*_GROUPS, "evaluation", "seed", "validations")
+_SETTINGS = (*_GROUPS, "evaluation", "intervals", "seed", "validations")
 _BUDGETS = ("max_epochs", "max_time", "max_steps")
 _at_exit = ExitStack()
 
@@ -36,7 +36,7 @@ def main(conf: Path | None = None) -> None:
 
 
 def train(config: DictConfig) -> float:
-    """One job. Returns the held-out match distance, for a sweeper to minimise."""
+    """One job. Returns the held-out match distance, or a family's loss, for a sweeper to minimise."""
     context = HydraConfig.get()
     folder = Path(context.runtime.output_dir)
     sweep = Path(context.sweep.dir).resolve().name if context.mode == RunMode.MULTIRUN else None
@@ -46,14 +46,13 @@ def train(config: DictConfig) -> float:
         from imle.cli.job import run_job
 
         return run_job(plain, folder, sweep)
-    except (UserError, OSError) as error:
+    except (UserError, OSError, OmegaConfBaseException) as error:
         if sweep:  # the other jobs go on, and Hydra raises the first failure at the end
             print(f"Job {folder.name} failed: {error}", file=sys.stderr)
             raise
         with suppress(OSError):
             folder.rmdir()  # Hydra made it, and it goes only if nothing was written
-        with reporting_errors():
-            raise
+        sys.exit(f"Error: {_explain(error) if isinstance(error, OmegaConfBaseException) else error}")
 
 
 def plain_config(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
@@ -65,13 +64,16 @@ def plain_config(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     for name in plain.keys() - set(_SETTINGS):
         raise UserError(unknown_setting(name, _SETTINGS))
     for name in _SETTINGS:
-        if name not in plain or (name in (*_GROUPS, "evaluation")) != isinstance(plain[name], dict):
+        if name not in plain or (name in (*_GROUPS, "evaluation", "intervals")) != isinstance(plain[name], dict):
             raise UserError(f"the setting {name} is missing or has the wrong form")
     for name, least in ("seed", 0), ("validations", 1):
         if type(plain[name]) is not int or not least <= plain[name] < 2**32:
             raise UserError(f"{name}={plain[name]}: it must be a whole number from {least} to 2^32 - 1")
-    for name in plain["matcher"].keys() - {"backend"}:
-        raise UserError(unknown_setting(f"matcher.{name}", ["backend"]))
+    for section, known in ("matcher", ["backend"]), ("intervals", ["level", "dependent"]):
+        for name in plain[section].keys() - set(known):
+            raise UserError(unknown_setting(f"{section}.{name}", known))
+    if plain["logger"] and "_target_" not in plain["logger"]:
+        raise UserError("the CSV logger has no settings: add logger=wandb")
 
     # A budget on the command line is the budget: a preset's limit of another kind must not cut it short.
     trainer, typed = plain["trainer"], {override.lstrip("+").partition("=")[0] for override in overrides}
@@ -114,6 +116,8 @@ def _explain(error: Exception) -> str:
             f"cannot read the override {error.override}. Write name=value, and put a value with spaces, "
             "commas, brackets or = in two pairs of quotes: \"data.root='my data (1)'\"."
         )
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key}=… is required"
     if lines[0].startswith("Could not override") and isinstance(cause, OmegaConfBaseException):
         known = list(map(str, cause.parent_node)) if isinstance(cause.parent_node, DictConfig) else []
         message = unknown_setting(str(cause.full_key), [*known, "experiment"])

@@ -1,7 +1,9 @@
 """What every reader returns."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,6 +35,11 @@ class Split:
         return Split(self.values.to(device), self.labels)
 
 
+class Table(NamedTuple):
+    columns: list[str]
+    values: np.ndarray  # (n, d) in float64, in the file's order
+
+
 @dataclass(frozen=True)
 class Splits:
     train: Split
@@ -41,6 +48,7 @@ class Splits:
     folds: list[tuple[Split, Split]] = field(default_factory=list)  # (validation, test), where a set has them
     modes: Tensor | None = None  # (k, d): the centres of a synthetic mixture
     mode_scale: float = 0.0  # the standard deviation around each
+    table: Table | None = None  # all rows, if they came from one
 
     @property
     def shape(self) -> tuple[int, ...]:

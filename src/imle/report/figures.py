@@ -20,11 +20,11 @@ _GAP = 2
 
 
 def run_figures(
-    sampler: Sampler, samples: Tensor, train: Split, snapshots: Mapping[int, Tensor]
+    sampler: Sampler, samples: Tensor, train: Split, snapshots: Mapping[int, Tensor], columns: list[str] | None
 ) -> dict[str, Image.Image]:
     """All four for images, and the samples over the data for anything else."""
     if not is_image(samples.shape[1:]):
-        return {"samples": samples_picture(samples, train)}
+        return {"samples": samples_picture(samples, train, columns)}
     return {
         "samples": samples_picture(samples[: _COLUMNS**2]),
         "progress": progress(snapshots),
@@ -33,10 +33,10 @@ def run_figures(
     }
 
 
-def samples_picture(samples: Tensor, data: Split | None = None) -> Image.Image:
+def samples_picture(samples: Tensor, data: Split | None = None, columns: list[str] | None = None) -> Image.Image:
     if is_image(samples.shape[1:]):
         return grid(samples, math.ceil(math.sqrt(len(samples))))
-    return samples_over_data(samples, None if data is None else data.at_most(5000)[:].cpu())
+    return samples_over_data(samples, None if data is None else data.at_most(5000)[:].cpu(), columns)
 
 
 def progress(snapshots: Mapping[int, Tensor]) -> Image.Image:

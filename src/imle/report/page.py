@@ -11,23 +11,26 @@ from imle.report.tables import score_rows
 from imle.runs.folder import RunFolder
 
 CAPTIONS = {
+    "fit": "The fit over the data.",
     "samples": "Random samples, not picked.",
     "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",
-    "curves": "History. Training and validation match against pools of different sizes.",
+    "curves": "The history of the fit.",
 }
 
 
 def write_report(folder: RunFolder) -> None:
     config, scores = folder.read_config(), folder.read_scores()
+    summary = folder.summary_file.read_text(encoding="utf-8") if folder.summary_file.exists() else None
     pictures = {name: folder.figures / f"{name}.png" for name in CAPTIONS}
     templates = jinja2.Environment(loader=jinja2.PackageLoader("imle.report", "."), autoescape=True)
     page = templates.get_template("report.html").render(
         name=folder.path.resolve().name,
         choices=config["choices"],
         scores=scores,
-        rows=score_rows(scores),
+        summary=summary,
+        rows=None if summary else score_rows(scores),
         figures=[
             (name, CAPTIONS[name], base64.b64encode(path.read_bytes()).decode())
             for name, path in pictures.items()

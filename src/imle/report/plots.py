@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from torch import Tensor
 
 _DATA, _SAMPLES = "#8c96a3", "#d1495b"
 _MOST_COLUMNS = 4
@@ -18,19 +19,19 @@ _CHARTS = {
 }
 
 
-def samples_over_data(samples: Tensor, data: Tensor | None) -> Image.Image:
+def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | None = None) -> Image.Image:
     """A histogram for one column, and a scatter plot for each pair of the first four."""
     layers = [("data", data, _DATA, 14)] if data is not None else []
-    layers.append(("samples", samples[:5000], _SAMPLES, 3))
-    columns = min(samples[0].numel(), _MOST_COLUMNS)
+    layers.append(("samples", samples, _SAMPLES, 3))
+    columns = min(np.asarray(samples[0]).size, _MOST_COLUMNS)
+    labels = [*_labels(names, columns), "density"]
     figure = Figure(figsize=(6.4, 6.4), layout="constrained")
     axes = figure.subplots(max(1, columns - 1), max(1, columns - 1), squeeze=False)
     for row, line in enumerate(axes):
         for column, axis in enumerate(line):
-            axis.set_visible(column <= row)
-            axis.set(xlabel=f"column {column}", ylabel=f"column {row + 1}" if columns > 1 else "density")
+            axis.set(visible=column <= row, xlabel=labels[column], ylabel=labels[row + 1])
             for label, points, colour, size in layers:
-                values = points.flatten(1).numpy()
+                values = np.asarray(points).reshape(len(points), -1)[:: -(-len(points) // 5000)]
                 if columns == 1:
                     axis.hist(values[:, 0], bins=60, density=True, alpha=0.6, color=colour, label=label)
                 else:
@@ -39,11 +40,49 @@ def samples_over_data(samples: Tensor, data: Tensor | None) -> Image.Image:
     return _as_picture(figure)
 
 
+def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | None) -> Image.Image:
+    """For one column, the fit's density over a histogram of the data, and both distribution functions."""
+    if data.shape[1] > 1:
+        return samples_over_data(samples[:2000], data, names)
+    samples, data, label = np.sort(samples[:, 0]), np.sort(data[:, 0]), _labels(names, 1)[0]
+    # Far outliers would squeeze everything else into one bar, so they are counted instead of drawn.
+    low, high = np.quantile(samples, [0.05, 0.95])
+    reach = 1.5 * max(high - low, np.subtract(*np.quantile(data, [0.75, 0.25])))
+    shown = data[(low - reach <= data) & (data <= high + reach)]
+    low, high = min(low - reach / 6, shown.min(initial=low)), max(high + reach / 6, shown.max(initial=high))
+    bars = np.linspace(low, high, int(np.clip(2 * len(data) ** 0.5, 12, 80)))
+    steps = np.linspace(low, high, 100)
+    if (data == data.round()).all():  # bars of whole numbers, or some would hold more values than others
+        width = max(1, round(bars[1] - bars[0]))
+        bars = np.arange(np.floor(low) - 0.5, high + width, width)
+        steps = bars if (samples == samples.round()).all() else steps
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    density, cumulative = figure.subplots(1, 2)
+    density.stairs(np.histogram(data, bars)[0] / len(data) / np.diff(bars), bars, fill=True, color=_DATA, label="data")
+    heights = np.histogram(samples, steps)[0] / len(samples) / np.diff(steps)
+    density.plot((steps[1:] + steps[:-1]) / 2, heights, "o-" if steps is bars else "-", color=_SAMPLES, label="fit")
+    grid = np.linspace(low, high, 600)
+    for values, colour in (data, _DATA), (samples, _SAMPLES):
+        cumulative.plot(grid, values.searchsorted(grid, "right") / len(values), color=colour)
+    density.set(xlabel=label, ylabel="density")
+    cumulative.set(xlabel=label, ylabel="share at or below")
+    density.legend(frameon=False)
+    if beyond := len(data) - len(shown):
+        figure.suptitle(f"{beyond:,} of {len(data):,} rows lie beyond the axes", fontsize="medium")
+    return _as_picture(figure)
+
+
+def _labels(names: Sequence[str] | None, count: int) -> list[str]:
+    """With $ escaped, which would start a formula."""
+    return [name.replace("$", r"\$") for name in names[:count]] if names else [f"column {i}" for i in range(count)]
+
+
 def curves(history: Mapping[str, Sequence[tuple[float, float]]]) -> Image.Image:
     charts = {title: found for title, names in _CHARTS.items() if (found := [n for n in names if n in history])}
-    figure = Figure(figsize=(10, 6), layout="constrained")
+    rows = -(-len(charts) // 2)
+    figure = Figure(figsize=(10, 3 * rows), layout="constrained")
     for position, (title, names) in enumerate(charts.items(), 1):
-        axis = figure.add_subplot(2, 2, position, title=title, xlabel="epoch")
+        axis = figure.add_subplot(rows, min(2, len(charts)), position, title=title, xlabel="epoch")
         values = [value for name in names for _, value in history[name]]
         for name in names:
             axis.plot(*zip(*history[name], strict=True), marker="." if len(history[name]) < 40 else "", label=name)

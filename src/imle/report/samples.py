@@ -1,5 +1,6 @@
 """Writing samples to files, a batch at a time."""
 
+import csv
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from imle.errors import UserError
 from imle.files import replacing
 from imle.models.generator import is_image
 from imle.models.sampling import Sampler
+from imle.report.tables import inert
 
 _MOST_IN_PICTURE = 10_000
 
@@ -31,23 +33,27 @@ def write_samples(sampler: Sampler, n: int, seed: int, path: Path, as_folder: bo
         if ending == ".png":
             from imle.report.figures import samples_picture
 
-            samples_picture(sampler.sample(n, seed)).save(partial, "PNG")
+            samples_picture(sampler.sample(n, seed), columns=sampler.columns).save(partial, "PNG")
         else:
-            (_write_npy if ending == ".npy" else _write_csv)(sampler.batches(n, seed), (n, *shape), partial)
+            (_write_npy if ending == ".npy" else _write_csv)(sampler, n, seed, partial)
 
 
-def _write_npy(batches: Iterable[Tensor], shape: tuple[int, ...], path: Path) -> None:
+def _write_npy(sampler: Sampler, n: int, seed: int, path: Path) -> None:
+    kind = f"<f{sampler.dtype.itemsize}"
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-        for batch in batches:
-            file.write(np.ascontiguousarray(batch.numpy(), "<f4").data)
+        header = {"descr": kind, "fortran_order": False, "shape": (n, *sampler.footprint.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for batch in sampler.batches(n, seed):
+            file.write(np.ascontiguousarray(batch.numpy(), kind).data)
 
 
-def _write_csv(batches: Iterable[Tensor], shape: tuple[int, ...], path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write(",".join(f"x{column}" for column in range(math.prod(shape[1:]))) + "\n")
-        for batch in batches:
-            np.savetxt(file, batch.reshape(len(batch), -1).numpy(), fmt="%.9g", delimiter=",")
+def _write_csv(sampler: Sampler, n: int, seed: int, path: Path) -> None:
+    names = sampler.columns or [f"x{column}" for column in range(math.prod(sampler.footprint.shape))]
+    digits = 9 if sampler.dtype.itemsize == 4 else 17  # enough to read back the same value
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerow(map(inert, names))
+        for batch in sampler.batches(n, seed):
+            np.savetxt(file, batch.reshape(len(batch), -1).numpy(), fmt=f"%.{digits}g", delimiter=",")
 
 
 def _write_folder(batches: Iterable[Tensor], n: int, folder: Path) -> None:

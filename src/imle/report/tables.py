@@ -57,14 +57,16 @@ def compare_jobs(sweep: Path) -> str:
 
     with replacing(sweep / "summary.csv") as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, header + _keys(scores)))
+        writer.writerow(map(inert, header + _keys(scores)))
         for job, done in zip(jobs, scores, strict=True):
-            writer.writerow([*map(_inert, job), *(done.get(key, "") for key in _keys(scores))])
+            writer.writerow([*map(inert, job), *(done.get(key, "") for key in _keys(scores))])
 
     shown = [
         key
         for key in _keys(scores)
-        if key == "val/match_distance" or (not key.startswith("real/") and key.endswith(_IN_SWEEP_TABLE))
+        if key in ("val/match_distance", "converged")
+        or key.startswith("estimate/")
+        or (not key.startswith("real/") and key.endswith(_IN_SWEEP_TABLE))
     ]
     rows = [
         job + [_number(done[key]) if key in done else "" for key in shown]
@@ -83,7 +85,7 @@ def _keys(mappings: Sequence[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(key for mapping in mappings for key in mapping))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Keeps a spreadsheet from running a user's text as a formula."""
     is_number = text.removeprefix("-").replace(".", "", 1).isdigit()
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text

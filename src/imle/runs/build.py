@@ -1,10 +1,12 @@
 """From a plain config to an object, with every setting checked against the signature that receives it."""
 
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -25,24 +27,31 @@ def bind(config: Mapping[str, Any], section: str) -> partial[Any]:
     return partial(target, **checked_settings(target, settings, section))
 
 
-def build_stored(
-    config: Mapping[str, Any], section: str, package: ModuleType, trust: Iterable[Any] = (), **given: Any
-) -> Any:
-    """`build` for a run folder's config: it may name only what `package` exports or the user trusts."""
-    settings = dict(config)
-    name = settings.pop("_target_", None)
-    allowed = {f"{package.__name__}.{export}": getattr(package, export) for export in package.__all__}
+def stored_target(name: object, section: str, package: ModuleType | None, trust: Iterable[Any]) -> Callable[..., Any]:
+    """What a run folder's config names, if `package` exports it or the user trusts it."""
+    for export in package.__all__ if package else ():
+        if package and name == f"{package.__name__}.{export}":
+            return getattr(package, export)
     for own in trust:
         if own == name:
-            return build(config, section, **given)
+            return resolve(name, section)
         if not isinstance(own, str) and str(name).rpartition(".")[2] == own.__name__:
-            allowed[name] = own
-    if not isinstance(name, str) or name not in allowed:
-        raise UserError(
-            f"this run's {section} is {name!r}, which is not part of imle, and building it would run its code. "
-            f"If it is yours, say so with trust={name!r}."
-        )
-    return call(allowed[name], settings, section, **given)
+            return own
+    raise UserError(
+        f"this run's {section} is {name!r}, which is not part of imle, and building it would run its code. "
+        f"If it is yours, say so with trust={name!r}."
+    )
+
+
+def resolve(name: Any, setting: str) -> Callable[..., Any]:
+    """The object of a dotted name. A module in the working folder is found too, as it would be by a script."""
+    sys.path.append(str(Path.cwd()))
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise UserError(f"{setting}={name} cannot be imported: {error}") from error
+    finally:
+        sys.path.remove(str(Path.cwd()))
 
 
 def call(target: Callable[..., Any], settings: Mapping[str, Any], section: str, *args: Any, **given: Any) -> Any:
@@ -66,11 +75,9 @@ def unknown_setting(name: str, known: Iterable[str]) -> str:
 
 def _resolve(config: Mapping[str, Any], section: str) -> tuple[Callable[..., Any], dict[str, Any]]:
     settings = dict(config)
-    name = settings.pop("_target_", None)
-    try:
-        return resolve_name(name), settings
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise UserError(f"{section}._target_={name} cannot be imported: {error}") from error
+    if "function" in settings:  # a simulator's
+        settings["function"] = resolve(settings["function"], f"{section}.function")
+    return resolve(settings.pop("_target_", None), f"{section}._target_"), settings
 
 
 def checked_settings(target: Callable[..., Any], settings: Mapping[str, Any], section: str) -> dict[str, Any]:

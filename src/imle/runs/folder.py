@@ -21,6 +21,7 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.scores_file = self.path / "metrics.json"
         self.history_file = self.path / "metrics.csv"
+        self.summary_file = self.path / "summary.txt"
         self.figures = self.path / "figures"
         self.report = self.path / "report.html"
 
@@ -28,7 +29,7 @@ class RunFolder:
         return self.path / "checkpoints" / f"{name}.ckpt"
 
     def check_unused(self) -> None:
-        outputs = self.config_file, self.scores_file, self.history_file, self.figures, self.report
+        outputs = self.config_file, self.scores_file, self.history_file, self.summary_file, self.figures, self.report
         if any(path.exists() for path in (*outputs, self.checkpoint("last").parent)):
             raise UserError(f"{self.path} already holds a run: choose another hydra.run.dir, or move that one")
 
@@ -37,6 +38,11 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with self.config_file.open("x", encoding="utf-8") as file:
             yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, file, sort_keys=False, allow_unicode=True)
+
+    def save_figures(self, figures: Mapping[str, Any]) -> None:
+        self.figures.mkdir(exist_ok=True)
+        for name, picture in figures.items():
+            picture.save(self.figures / f"{name}.png")
 
     def read_config(self) -> dict[str, Any]:
         if not self.config_file.is_file():

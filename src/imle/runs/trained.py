@@ -1,51 +1,81 @@
 """Opening a trained model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from torch import nn
 
 import imle.data
 import imle.models
 from imle.errors import UserError
+from imle.files import replacing
 from imle.hardware import choose_device
+from imle.models.family import Family, Fitted
 from imle.models.sampling import Sampler
-from imle.runs.build import build_stored
-from imle.runs.folder import RunFolder
+from imle.models.simulator import Simulator
+from imle.runs.build import call, stored_target
+from imle.runs.folder import FORMAT_VERSION, RunFolder
 
 
 def load(
     run: str | Path,
     checkpoint: Literal["last", "best"] = "last",
     device: str | torch.device = "cpu",
-    trust: str | type | Iterable[str | type] = (),
+    trust: str | Callable[..., Any] | Iterable[Any] = (),
 ) -> Sampler:
     """The model of a run folder, ready to sample. It needs no data, and runs no code from the folder.
 
     Args:
         checkpoint: "last", or "best" for the lowest held-out match distance.
-        trust: your own model's class, or its dotted name, if the run used one.
+        trust: your own model's class or simulator, or its dotted name, if the run used one.
 
     >>> load("runs/a").sample(64, seed=0)  # doctest: +SKIP
     """
     folder = RunFolder(run)
     config, stored = folder.read_config(), folder.read_checkpoint(checkpoint)
-    trusted: Iterable[Any] = [trust] if isinstance(trust, str | type) else trust
+    trusted = list([trust] if isinstance(trust, str) or callable(trust) else trust)
+    settings = dict(config["model"])
+    name = settings.pop("_target_", None)
+    if name == "imle.models.simulator.Simulator":  # ours, but it calls the user's function
+        kind: Any = Simulator
+        settings["function"] = stored_target(settings.get("function"), "simulator", None, trusted)
+    else:
+        kind = stored_target(name, "model", imle.models, trusted)
     try:
-        # Initial weights are random, and must not move the caller's random stream.
-        with torch.random.fork_rng(devices=[]):
-            model = build_stored(config["model"], "model", imle.models, trusted, shape=tuple(stored["shape"]))
-        weights = stored["state_dict"].items()
-        model.load_state_dict(
-            {key.removeprefix("generator."): value for key, value in weights if key.startswith("generator.")}
-        )
-        latent_dim = stored["latent_dim"]
+        model = _restore(kind, settings, stored).to(choose_device("cpu" if is_family(kind) else device))
+        return Sampler(model.eval(), stored["latent_dim"], stored.get("columns"))
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise UserError(
             f"{folder.checkpoint(checkpoint)} does not hold the model that config.yaml describes"
         ) from error
-    return Sampler(model.to(choose_device(device)).eval(), latent_dim)
+
+
+def is_family(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Family)
+
+
+def save_fitted(folder: RunFolder, model: Fitted, width: int, columns: list[str] | None) -> None:
+    stored = {"format_version": FORMAT_VERSION, "shape": [width], "latent_dim": model.latent_dim, "columns": columns}
+    with replacing(folder.checkpoint("last")) as partial, partial.open("wb") as file:
+        torch.save(
+            stored | {"params": {name: value.data for name, value in zip(model.names, model.values, strict=True)}}, file
+        )
+
+
+def _restore(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> nn.Module:
+    if is_family(kind):
+        settings.pop("fixed", None)
+        return Fitted(call(kind, settings, "model"), stored["params"], *stored["shape"])
+    # Initial weights are random, and must not move the caller's random stream.
+    with torch.random.fork_rng(devices=[]):
+        model = call(kind, settings, "model", shape=tuple(stored["shape"]))
+    weights = stored["state_dict"].items()
+    model.load_state_dict(
+        {key.removeprefix("generator."): value for key, value in weights if key.startswith("generator.")}
+    )
+    return model
 
 
 def load_data(run: str | Path, trust: Iterable[Any] = (), **places: str) -> imle.data.Splits:
@@ -54,4 +84,5 @@ def load_data(run: str | Path, trust: Iterable[Any] = (), **places: str) -> imle
     config.pop("mirrors", None)  # a stranger's run must not choose whom this machine contacts
     if config.get("root") and not Path(str(config["root"])).expanduser().is_dir():
         config["root"] = None  # the run has moved to another machine
-    return build_stored(config | places, "data", imle.data, trust)
+    read = stored_target(config.pop("_target_", None), "data", imle.data, trust)
+    return call(read, config | places, "data")

@@ -45,8 +45,8 @@ class ValidationSchedule(lightning.Callback):
 class Checkpoints(lightning.Callback):
     """Saves the last state at each validation, every ten minutes and at the end, but only a finite one."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.best = folder, math.inf
+    def __init__(self, folder: RunFolder, columns: list[str] | None) -> None:
+        self.folder, self.columns, self.best = folder, columns, math.inf
         self.saved_step, self.saved_at = -1, time.monotonic()
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
@@ -67,6 +67,7 @@ class Checkpoints(lightning.Callback):
     def on_save_checkpoint(self, trainer: lightning.Trainer, estimator: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = FORMAT_VERSION
         checkpoint["shape"] = list(estimator.sampler.footprint.shape)
+        checkpoint["columns"] = self.columns
         checkpoint["latent_dim"] = estimator.sampler.latent_dim
 
     def _save_last(self, trainer: lightning.Trainer, estimator: Estimator) -> None:

@@ -62,6 +62,10 @@ class IMLE(Estimator):
     def passes_per_round(self) -> int:
         return self.pool_size + super().passes_per_round
 
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.distance.calibrate(self.examples.at_most(4096)[:])
+
     @torch.no_grad()
     def start_round(self) -> None:
         """Picks the batch S, draws m samples, and keeps the latent of each example's nearest."""

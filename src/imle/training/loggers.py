@@ -58,6 +58,12 @@ class WeightsAndBiases:
             run.define_metric("*", step_metric="epoch")
             yield WandbLogger(experiment=run, save_dir=folder)
 
+    def log_results(
+        self, logger: WandbLogger, scores: Mapping[str, float], figures: Mapping[str, Image], epoch: int
+    ) -> None:
+        logger.log_metrics({**scores, "epoch": epoch})
+        log_pictures(logger, {f"figures/{name}": picture for name, picture in figures.items()}, epoch)
+
 
 def require_login(alternative: str) -> None:
     """Left to itself, W&B would prompt, and wait for ever behind a progress bar or in a batch job."""

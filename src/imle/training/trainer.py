@@ -46,6 +46,10 @@ def _check(settings: Mapping[str, Any]) -> None:
     for name in "max_epochs", "accumulate_grad_batches":
         if isinstance(settings.get(name), int) and settings[name] < 1:
             raise UserError(f"trainer.{name}={settings[name]}: it must be at least 1")
+    if settings.get("devices") != 1 and not (
+        isinstance(settings.get("devices"), list) and len(settings["devices"]) == 1
+    ):
+        raise UserError("training on several devices is not supported: set trainer.devices to 1, or to [N] for GPU N")
     if all(settings.get(name) is None for name in ("max_epochs", "max_time", "max_steps")):
         raise UserError("the run has no budget: set trainer.max_epochs or trainer.max_time")
     if str(settings["precision"]) not in ("32", "32-true", "bf16-mixed", "16-mixed"):

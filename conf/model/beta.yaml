@@ -1,0 +1,3 @@
+# Parameters: alpha and beta.
+_target_: imle.models.Beta
+fixed: {}  # hold one with +model.fixed.NAME=VALUE

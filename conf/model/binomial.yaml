@@ -1,0 +1,4 @@
+# Parameters: trials, which must be given, and p.
+_target_: imle.models.Binomial
+fixed:
+  trials: ???

@@ -1,0 +1,61 @@
+"""The MMD estimator on a network: a generative moment matching network (Li, Swersky and Zemel, 2015)."""
+
+from functools import partial
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, validate_call
+from torch import Tensor, nn
+
+from imle.models.family import Points
+from imle.models.generator import is_image
+from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
+from imle.objectives.mmd import mean_kernel, mmd_losses
+from imle.training.estimator import Estimator, OptimizerFactory
+
+_ADAM = partial(torch.optim.Adam, lr=3e-3, betas=(0.9, 0.99))
+# Times the median distance. In few dimensions, detail lies at much smaller distances than in many.
+_IMAGE_BANDWIDTHS, _POINT_BANDWIDTHS = (0.2, 0.3, 0.45, 0.65, 1.0), (0.02, 0.06, 0.2, 0.5, 1.0)
+
+
+class MMD(Estimator):
+    """Minimises the MMD between a batch of samples and a batch of examples: the root of the biased MMD².
+
+    Args:
+        bandwidth: γ in the data's units, or several to average over. By default, five that reach up to the
+            median distance; columns that are not pixels are first divided by their spreads.
+
+    The other arguments are as for `IMLE`.
+    """
+
+    @validate_call(config={"arbitrary_types_allowed": True})
+    def __init__(
+        self,
+        generator: nn.Module,
+        kernel: KernelName = "gaussian",
+        bandwidth: PositiveFloat | list[PositiveFloat] | None = None,
+        steps: PositiveInt = 20,
+        batch_size: PositiveInt = 500,
+        optimizer: OptimizerFactory = _ADAM,
+        warmup_steps: NonNegativeInt = 0,
+        latent_dim: PositiveInt | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
+        self.kernel_name, self.bandwidth = kernel, bandwidth
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        some, images = self.examples.at_most(1000)[:].flatten(1), is_image(self.sampler.footprint.shape)
+        units = torch.ones_like(some[0]) if images or self.bandwidth else column_spreads(some)
+        shares = _IMAGE_BANDWIDTHS if images else _POINT_BANDWIDTHS
+        median = 0 if self.bandwidth else median_distance(some / units)
+        self.kernel = Kernel(self.kernel_name, self.bandwidth or [share * median for share in shares], units)
+
+    def start_round(self) -> None:
+        self.batches = self.shuffled_batches(len(self.examples))
+
+    def training_step(self, batch: int, batch_idx: int) -> Tensor:
+        examples = self.examples[self.batches[batch_idx]].flatten(1)
+        samples = self.generator(self.sampler.latents(self.batch_size, self.rng)).flatten(1).float()
+        losses = mmd_losses(self.kernel, Points.evenly(samples), examples)
+        return (losses.mean() + mean_kernel(self.kernel, Points.evenly(examples))).clamp_min(1e-12).sqrt()

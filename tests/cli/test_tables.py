@@ -1,0 +1,103 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import imle
+from imle.cli import evaluate, sample
+from imle.errors import UserError
+from imle.stats import IMLEEstimator, MMDEstimator
+
+
+@pytest.fixture
+def frame(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"=cost in $^$": rng.normal(1e9, 2, 300), "<b>wait": rng.gamma(3, 1e-3, 300), "count": rng.poisson(4, 300)}
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("overrides", "estimator", "columns"),
+    [
+        ("", MMDEstimator(), slice(None)),
+        ("model=poisson data.columns=[count] estimator.kernel=laplace", MMDEstimator("poisson", kernel="laplace"), [2]),
+        (
+            "data.columns=count +model.fixed.scale=2 intervals.dependent=true",
+            MMDEstimator(fixed={"scale": 2}, dependent=True),
+            [2],
+        ),
+        ("data.columns=count estimator=imle", IMLEEstimator(), [2]),
+    ],
+)
+def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path, capsys, overrides, estimator, columns):
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", *overrides.split())
+    expected = estimator.fit(frame.iloc[:, columns])
+    scores = json.loads((run / "metrics.json").read_text())
+    assert {name: scores[f"upper/{name}"] for name in expected.conf_int().index} == expected.conf_int()[
+        "upper"
+    ].to_dict()
+    assert expected.summary() in capsys.readouterr().out
+    page = (run / "report.html").read_text()
+    assert 'id="fit"' in page
+    assert "<b>" not in page
+
+
+@pytest.mark.parametrize("overrides", [[], ["model=mlp_points"], ["model=mlp_points", "estimator=imle"]])
+def test_samples_come_back_in_the_datas_units_with_its_names(train, command, frame, tmp_path, overrides):
+    if overrides:
+        frame.iloc[:, 0] -= 1e9 - 500  # networks are float32
+        frame.to_csv(tmp_path / "t.csv", index=False)
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", *overrides)
+    (tmp_path / "t.csv").unlink()
+    command(sample.main, f"run={run}", "n=500", f"out={tmp_path}/s.csv")
+    samples = pd.read_csv(tmp_path / "s.csv")
+    assert list(samples.columns) == ["'=cost in $^$", "<b>wait", "count"]
+    assert (np.abs(samples.mean().to_numpy() - frame.mean()) < 0.5 * frame.std()).all()
+    assert overrides or samples.std().to_numpy() == pytest.approx(frame.std().to_numpy(), rel=0.25)
+
+
+def test_a_simulator_from_a_config_opens_only_when_trusted(train, command, frame, tmp_path, monkeypatch):
+    (tmp_path / "my_simulator.py").write_text("def draw(p, noise):\n    return p['centre'] + p['width'] * noise\n")
+    monkeypatch.chdir(tmp_path)
+    model = "model=simulator model.function=my_simulator.draw +model.start={centre:0,width:1} model.positive=[width]"
+    run = train(tmp_path / "run", "data=table", "data.path=t.csv", "data.columns=count", *model.split())
+    with pytest.raises(UserError, match=r"trust='my_simulator\.draw'"):
+        imle.load(run)
+    assert imle.load(run, trust="my_simulator.draw").sample(2000, 0).mean() == pytest.approx(4, abs=0.4)
+    with pytest.raises(SystemExit, match="none are held out"):
+        command(evaluate.main, f"run={run}", "trust=my_simulator.draw")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("data=table", "data.path=… is required"),
+        ("data=table data.path=t.csv data.columns=[cuont]", "no columns named 'cuont'"),
+        ("data=table data.path=t.csv model=cauchy", "models one column"),
+        ("data=table data.path=t.csv model=binomial", "model.fixed.trials=… is required"),
+        ("data=table data.path=t.csv estimator=gan", "estimator=mmd or estimator=imle"),
+        ("data=table data.path=t.csv +estimator.bandwith=1", "Did you mean estimator.bandwidth"),
+        ("data=table data.path=t.csv intervals.level=95", "between 0 and 1"),
+        ("model=gaussian", "fits tables"),
+    ],
+)
+def test_mistakes(train, frame, tmp_path, monkeypatch, overrides, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match=re.escape(message)):
+        train(tmp_path / "run", *overrides.split())
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_table_fit_never_imports_lightning(frame, tmp_path):
+    script = "import sys, imle.cli.train as cli; cli.main(); assert 'lightning' not in sys.modules"
+    result = subprocess.run(
+        [sys.executable, "-c", script, "data=table", "data.path=t.csv"], cwd=tmp_path, capture_output=True
+    )
+    assert (result.returncode, result.stderr) == (0, b"")
