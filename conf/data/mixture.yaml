@@ -1,7 +1,7 @@
 # @package _global_
 # Gaussians on a grid in the plane.
 defaults:
-  - override /model: mlp_points
+  - override /model: mlp
 
 data:
   _target_: imle.data.gaussian_grid

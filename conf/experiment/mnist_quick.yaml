@@ -11,6 +11,8 @@ estimator:
   steps: 8
   batch_size: 128
   warmup_steps: 4
+optimizer:
+  lr: 5e-3
 trainer:
-  max_epochs: 20
+  max_epochs: 28
   max_time: null

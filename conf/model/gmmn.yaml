@@ -3,3 +3,4 @@ _target_: imle.models.MLP
 latent_dim: 10
 width: [64, 256, 256, 1024]
 depth: 4  # hidden layers
+images_only: true  # it ends in a sigmoid

@@ -1,5 +1,5 @@
-# A small network for small images.
+# A small network for small images and for tables.
 _target_: imle.models.MLP
-latent_dim: 16
-width: 256
-depth: 2  # hidden layers
+latent_dim: null  # the data's width, up to 16: spare latents smear a few columns
+width: 128
+depth: 3  # hidden layers

@@ -49,7 +49,7 @@ def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path,
     assert "<b>" not in page
 
 
-@pytest.mark.parametrize("overrides", [[], ["model=mlp_points"], ["model=mlp_points", "estimator=imle"]])
+@pytest.mark.parametrize("overrides", [[], ["model=mlp"], ["model=mlp", "estimator=imle"]])
 def test_samples_come_back_in_the_datas_units_with_its_names(train, command, frame, tmp_path, overrides):
     if overrides:
         frame.iloc[:, 0] -= 1e9 - 500  # networks are float32

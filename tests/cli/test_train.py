@@ -171,6 +171,7 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(train, tmp_path, mon
         ("estimator=gan trainer.accumulate_grad_batches=2", "accumulation"),
         ("evaluation.split=train", "evaluation.split=train: input should be 'test' or 'validation'"),
         ("data=mixture model=conv20", "makes images, but the data have shape (2,)"),
+        ("data=mixture model=mlp1200", "makes images, but the data have shape (2,)"),
         ("data=tfd data.root=a(1)", "in two pairs of quotes"),
         ("data=tfd data.path=nowhere.mat", "nowhere.mat is missing"),
     ],

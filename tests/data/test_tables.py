@@ -35,6 +35,10 @@ def test_one_column(tmp_path, text):
     assert read(tmp_path, text).values.tolist() == [[1.5], [2.25], [3]]
 
 
+def test_a_file_from_windows(tmp_path):
+    assert read(tmp_path, "größe\n1\xa0234,5\n2\n", "cp1252") == (["größe"], pytest.approx(np.array([[1234.5], [2]])))
+
+
 def test_columns_are_chosen_by_name_in_any_case(tmp_path):
     names, values = read(tmp_path, "Name,A,B\nx,1,2\ny,3,4\n", columns=["b", "A"])
     assert (names, values.tolist()) == (["B", "A"], [[2, 1], [4, 3]])
@@ -67,6 +71,9 @@ def test_missing_values_are_dropped_only_on_request_and_aloud(tmp_path, caplog):
         ("a\nNA\n3\n5\n", "first line 2 in column a"),
         ('a\n1\n""\n5\n', "first line 3 in column a"),
         ("a\n1.2x\n3\n5\n", "line 2: '1.2x' in column a is not a number"),
+        ("a\nabout 2\n3\n5\n", "line 2: 'about 2'"),
+        ("a\n#DIV/0!\n3\n5\n", "line 2: '#DIV/0!'"),
+        ("a,b\nkg,m\n3,4\n5,6\n", "line 2: 'kg'"),
         ("a,b\n1,2\n3,1_0\n", "'1_0' in column b is not a number"),
         ("a;b\n1,234;2\n3,500;4\n", "set data.decimal"),
         ("a;b\n1,5;2.5\n3,5;4.5\n", "'2.5' in column b is not a number"),

@@ -13,15 +13,15 @@ def test_classifier_features_separate_the_classes_and_are_trained_once(tmp_path,
     monkeypatch.setattr(classifier, "cache_folder", lambda: tmp_path)
     splits, state = digits(), torch.get_rng_state()
     features = load_features("auto", splits.train)
-    assert torch.equal(state, torch.get_rng_state())
     neighbour = torch.cdist(features(splits.test[:]), features(splits.train[:])).argmin(1)
+    assert torch.equal(state, torch.get_rng_state())
     assert (splits.train.labels[neighbour] == splits.test.labels).float().mean() > 0.95
 
     fits = []
     monkeypatch.setattr(classifier, "_fit", lambda *arguments: fits.append(arguments))
     assert torch.equal(load_features("classifier", splits.train)(splits.test[:]), features(splits.test[:]))
     assert not fits
-    load_features("classifier", splits.validation)
+    load_features("classifier", splits.validation)(splits.test[:])
     assert len(fits) == 1
 
 

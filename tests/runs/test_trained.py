@@ -82,8 +82,8 @@ def test_a_users_own_model_trains_and_opens_once_they_name_it(train, tmp_path, m
     (tmp_path / "mine.py").write_text(
         "from torch import nn\n"
         "class Line(nn.Linear):\n"
-        "    def __init__(self, shape, latent_dim, **_):\n"
-        "        super().__init__(latent_dim, shape[0])\n"
+        "    def __init__(self, shape, **_):\n"
+        "        super().__init__(2, shape[0])\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     run = train(tmp_path / "run", "data=mixture", "model._target_=mine.Line")

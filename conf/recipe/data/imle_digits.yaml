@@ -1,9 +1,9 @@
 # @package _global_
 estimator:
-  pool_size: 4096
+  pool_size: 8192
   matched: 1197
   steps: 10
 optimizer:
   lr: 3e-3
 trainer:
-  max_epochs: 150
+  max_epochs: 100

@@ -1,9 +1,9 @@
 # @package _global_
 estimator:
-  pool_size: 1000  # a small pool must put its samples on the modes, not between them
-  matched: 1024
-  steps: 8
+  pool_size: 150  # a large pool reaches every mode even from a smear; a small one must sit on them
+  matched: 512
+  steps: 4
 optimizer:
-  lr: 3e-3
+  lr: 5e-3
 trainer:
-  max_epochs: 400
+  max_epochs: 1500

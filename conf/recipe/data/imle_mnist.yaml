@@ -1,8 +1,9 @@
 # @package _global_
+# A larger pool and more passes over each matching trade Parzen score for recall.
 estimator:
-  pool_size: 50000
-  matched: 5120
-  steps: 40
+  pool_size: 80000
+  matched: 4096
+  steps: 72
   batch_size: 128
   int8_pool: true
 optimizer:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,7 +13,8 @@ from imle.errors import UserError
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 300
-_MISTYPED = re.compile(r"\W?\d[\d.,]*\S{0,2}")
+# A damaged value: 1.2x, about 28, #DIV/0!, inf, or a sign such as $ from a row of units.
+_DAMAGED = re.compile(r"\W?\d[\d.,]*\S{0,2}|.*\s\d[\d.,]*|#[A-Z].*|[+-]?(?i:inf(inity)?)|\W+")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b:?", re.IGNORECASE)
 
 
@@ -34,14 +35,13 @@ def split_cells(text: str, separator: str | None, header: bool | None) -> Cells:
     numbered = list(_records(text, separator))
     if not numbered:
         raise UserError("it holds no rows")
-    start = _first_data_row([row for _, row in numbered[:_SAMPLE_ROWS]], header)
+    lines, rows = [line for line, _ in numbered], [row for _, row in numbered]
+    start = _first_data_row(lines[:_SAMPLE_ROWS], rows[:_SAMPLE_ROWS], header)
     if start == len(numbered):
         raise UserError("it holds a header but no rows")
-    (lines, rows), above = (list(part) for part in zip(*numbered[start:], strict=True)), numbered[:start]
+    lines, rows, above = lines[start:], rows[start:], rows[:start]
     width = Counter(map(len, rows[:_SAMPLE_ROWS])).most_common(1)[0][0]
-    names = (
-        [name.strip() for name in above[-1][1]] if above and header is not False else [f"x{i}" for i in range(width)]
-    )
+    names = [name.strip() for name in above[-1]] if above and header is not False else [f"x{i}" for i in range(width)]
     for line, row in zip(lines, rows, strict=True):
         if len(row) != len(names):
             if any(cell.strip() for cell in row[len(names) :]):
@@ -83,7 +83,7 @@ def _find_separator(text: str) -> str:
     return "\0"
 
 
-def _first_data_row(rows: list[list[str]], header: bool | None) -> int:
+def _first_data_row(lines: Sequence[int], rows: Sequence[list[str]], header: bool | None) -> int:
     width = Counter(map(len, rows)).most_common(1)[0][0]
     full = [row for row in rows if len(row) >= width]
     numeric = [
@@ -96,10 +96,13 @@ def _first_data_row(rows: list[list[str]], header: bool | None) -> int:
         return [cell for i, cell in enumerate(rows[index] + [""] * width) if i in numeric]
 
     def is_header(index: int) -> bool:
-        # Missing or mistyped numbers under the header must be reported, not taken for it.
-        return not any(looks_numeric(cell) or _MISTYPED.fullmatch(cell) for cell in cells(index)) and not all(
-            map(is_missing, cells(index))
-        )
+        if any(map(looks_numeric, cells(index))) or all(map(is_missing, cells(index))):
+            return False
+        # Right under another header, a damaged value or a second row of text must be reported, not taken for it.
+        if index == 0 or lines[index - 1] + 1 < lines[index] or not all(map(str.strip, cells(index - 1))):
+            return True
+        is_doubtful = len(numeric) > 1 or _DAMAGED.fullmatch(cells(index)[0].strip())
+        return not (is_doubtful and is_header(index - 1))
 
     clean = (
         i

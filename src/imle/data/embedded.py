@@ -16,7 +16,8 @@ def digits() -> Splits:
     bunch = load_digits()
     everything = Split(torch.tensor(bunch.images[:, None] / 16, dtype=torch.float32), torch.tensor(bunch.target))
     order = torch.randperm(len(everything), generator=torch.Generator().manual_seed(0))
-    return Splits(*(everything.subset(part) for part in order.tensor_split([-600, -300])))
+    train, validation, test = map(everything.subset, order.tensor_split([-600, -300]))
+    return Splits(train, validation, test)
 
 
 def gaussian_grid(

@@ -46,20 +46,21 @@ def table(
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
     shuffled = torch.from_numpy(values)[torch.randperm(len(values), generator=torch.Generator().manual_seed(0))]
-    parts = shuffled.float().tensor_split([len(values) * 8 // 10, len(values) * 9 // 10])
-    return Splits(*map(Split, parts), table=Table(names, values))
+    train, validation, test = shuffled.float().tensor_split([len(values) * 8 // 10, len(values) * 9 // 10])
+    return Splits(Split(train), Split(validation), Split(test), table=Table(names, values))
 
 
 def _read_text(
     path: Path, wanted: list[str] | None, separator: str | None, decimal: Decimal | None, header: bool | None
 ) -> tuple[list[str], np.ndarray, list[int]]:
-    from charset_normalizer import from_path
+    from bs4.dammit import UnicodeDammit
 
     if path.stat().st_size > _MOST_TEXT_BYTES:
         raise UserError("text files are read up to 1 GB: save a larger table as Parquet")
-    if (text := from_path(path).best()) is None or "\0" in str(text):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise UserError("it is not text: save the table as CSV, TSV, Parquet or .npy")
-    cells = split_cells(str(text).lstrip("\ufeff"), separator, header)
+    cells = split_cells(text, separator, header)
     chosen = _choose(cells.names, wanted)
     # A column without a name is a row index if it comes first, and otherwise may not be passed over.
     for index in range(1, len(cells.names)) if wanted is None else ():
@@ -112,7 +113,7 @@ def _complete_rows(names: list[str], values: np.ndarray, lines: list[int] | None
     count, where = len(set(rows.tolist())), f"line {lines[rows[0]]}" if lines else f"row {rows[0]}"
     if missing == "error":
         raise UserError(
-            f"{count:,} rows have missing or infinite values, first {where} in column {names[columns[0]]}. "
+            f"values are missing or infinite in {count:,} of {len(values):,} rows, first {where} in column {names[columns[0]]}. "
             "data.missing=drop leaves them out"
         )
     _LOG.warning(f"Left out {count:,} of {len(values):,} rows for missing values.")

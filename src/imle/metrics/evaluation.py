@@ -1,5 +1,6 @@
 """Every score of a model, each beside the score that real data get in its place."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import torch
@@ -74,7 +75,7 @@ class Evaluation:
 
 
 @torch.no_grad()
-def _score(metrics: list[SampleMetric], points: Tensor, prefix: str = "") -> dict[str, float]:
+def _score(metrics: Sequence[SampleMetric], points: Tensor, prefix: str = "") -> dict[str, float]:
     return {
         prefix + name: value.item() for metric in metrics for name, value in metric.score(points.flatten(1)).items()
     }

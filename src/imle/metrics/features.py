@@ -1,6 +1,8 @@
 """The spaces in which sets of samples are compared. A score's name says which was used."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +15,19 @@ from imle.models.generator import is_image
 from imle.models.sampling import evaluating
 
 
-@dataclass(frozen=True)
+@dataclass
 class Features:
     name: str
-    network: nn.Module
+    make_network: Callable[[], nn.Module]
     batch_size: int = 256
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return self.make_network()
 
     def __call__(self, examples: Tensor) -> Tensor:
         """(n, ...) -> (n, features)"""
-        self.network.to(examples.device)
-        with evaluating(self.network):
+        with evaluating(self.network.to(examples.device)):
             return torch.cat([self.network(batch).flatten(1) for batch in examples.split(self.batch_size)])
 
 
@@ -32,14 +37,14 @@ def load_features(name: str, train: Split, resolution: int | None = None) -> Fea
     if name == "auto":
         name = "classifier" if images and train.labels is not None else "values"
     if name == "values":
-        return Features(name, nn.Flatten())
+        return Features(name, nn.Flatten)
     if not images:
         raise UserError(f"{name} features are for images: use features=values")
     if name == "classifier":
         if train.labels is None:
             raise UserError("classifier features need labels, and these data have none: use features=values")
-        return Features(name, classifier_features(train))
-    if name == "inception":
-        return Features(name, Inception(), batch_size=32)
-    short_name = name.rstrip("/").rpartition("/")[2] + (f"@{resolution}" if resolution else "")
-    return Features(short_name, Pretrained(name, resolution), batch_size=32)
+        return Features(name, partial(classifier_features, train))
+    # Loaded now, since a download can fail, and that must show before hours of training.
+    network = Inception() if name == "inception" else Pretrained(name, resolution)
+    short_name = name.rstrip("/").rpartition("/")[2] + (f"@{resolution}" if resolution and name != "inception" else "")
+    return Features(short_name, lambda: network, batch_size=32)

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from imle.errors import UserError
-from imle.models.generator import Generator, is_image, mean_logit
+from imle.models.generator import Generator, mean_logit, require_images
 from imle.models.winograd import Conv2d
 
 _STAGES = 4  # resolutions, each twice the one before
@@ -30,8 +30,7 @@ class ConvGenerator(Generator):
         taper: PositiveInt = 1,
     ) -> None:
         super().__init__(shape, latent_dim)
-        if not is_image(shape):
-            raise UserError(f"a convolutional model makes images, but the data have shape {self.shape}: try model=mlp")
+        require_images(shape)
         if kernel_size % 2 == 0:
             raise UserError(f"kernel_size must be odd, not {kernel_size}")
         growth = 2 ** (_STAGES - 1)

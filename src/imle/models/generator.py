@@ -4,9 +4,16 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from imle.errors import UserError
+
 
 def is_image(shape: Sequence[int]) -> bool:
     return len(shape) == 3
+
+
+def require_images(shape: Sequence[int]) -> None:
+    if not is_image(shape):
+        raise UserError(f"this model makes images, but the data have shape {tuple(shape)}: try model=mlp")
 
 
 class Generator(nn.Module):

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from imle.errors import UserError
-from imle.models.generator import Generator, is_image, mean_logit
+from imle.models.generator import Generator, is_image, mean_logit, require_images
 
 
 class MLP(Generator):
@@ -21,11 +21,15 @@ class MLP(Generator):
     def __init__(
         self,
         shape: Sequence[int],
-        latent_dim: PositiveInt = 100,
+        latent_dim: PositiveInt | None = 100,
         width: PositiveInt | list[PositiveInt] = 1200,
         depth: PositiveInt = 2,
+        images_only: bool = False,
     ) -> None:
+        latent_dim = latent_dim or min(16, math.prod(shape))
         super().__init__(shape, latent_dim)
+        if images_only:
+            require_images(shape)
         widths = [width] * depth if isinstance(width, int) else width
         if len(widths) != depth:
             raise UserError(f"depth is {depth}, but {len(widths)} widths are listed")

@@ -37,7 +37,7 @@ def _block_sum(x: Tensor, y: Tensor, weights: Tensor, profile: Profile) -> Tenso
     if x.shape[1] == 1:
         squared = (x - y.T).square()
     elif x.shape[1] <= _DIRECT_WIDTH:
-        squared = sum((x[:, column, None] - y[:, column]).square() for column in range(x.shape[1]))
+        squared = (x.T[:, :, None] - y.T[:, None]).square().sum(0)
     else:
         with known_precision(x.device):
             centre = y.detach().mean(0)

@@ -18,7 +18,8 @@ from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
 from imle.stats.solver import Problem
 
-_POOLS = 32  # whose mean stands for the expectation over pools
+_POOLS = 64  # whose mean stands for the expectation over pools
+_ROWS_A_POOL = 4096  # with more rows, each meets only some of the pools
 
 
 class IMLEEstimator(FamilyEstimator):
@@ -52,13 +53,12 @@ class IMLEEstimator(FamilyEstimator):
             raise UserError("in several columns IMLE has no gradient for a mixture's weights: hold them fixed")
 
     def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
-        # Small pools are noisy, so there are more of them.
-        pools, dimensions = max(_POOLS, min(256, 2048 // self.pool_size)), self._family.noise_dim(x.shape[1])
-        shape = pools, self.pool_size * dimensions
+        dimensions = self._family.noise_dim(x.shape[1])
+        shape = _POOLS, self.pool_size * dimensions
         # Each position in a pool is stratified across the pools, and independent of the other positions.
         strata = torch.rand(shape, generator=(rng := seeded(seed))).argsort(0)
-        levels = (strata + torch.rand(shape, generator=rng, dtype=torch.float64)) / pools
-        noise = torch.special.ndtri(levels.clamp(1e-12, 1 - 1e-12)).view(pools, self.pool_size, dimensions)
+        levels = (strata + torch.rand(shape, generator=rng, dtype=torch.float64)) / _POOLS
+        noise = torch.special.ndtri(levels.clamp(1e-12, 1 - 1e-12)).view(_POOLS, self.pool_size, dimensions)
         return Problem(
             partial(_losses, self._family, Standardised(self._spread), noise), coordinates, Points.evenly(x), False
         )
@@ -74,7 +74,12 @@ def _losses(family: Family, distance: Standardised, noise: Tensor, params: Param
     pools = family.transform(params, noise.flatten(0, 1)).unflatten(0, noise.shape[:2])
     if not pools.abs().max() < 1e100:
         return x.new_full((len(x),), torch.nan)
-    examples = distance.embed(x)
-    matches = torch.stack([nearest(examples, pool)[1] for pool in distance.embed(pools.flatten(0, 1)).view_as(pools)])
-    chosen = pools[torch.arange(len(pools))[:, None], matches]
-    return distance(chosen.flatten(0, 1), x.repeat(len(pools), 1)).view(len(pools), -1).mean(0)
+    groups = min(_POOLS, 2 ** (len(x) // _ROWS_A_POOL).bit_length())
+    losses = torch.empty_like(x[:, 0])
+    for group in range(groups):
+        rows, own = x[group::groups], pools[group::groups]
+        examples, embedded = distance.embed(rows), distance.embed(own.flatten(0, 1)).view_as(own)
+        matches = torch.stack([nearest(examples, pool)[1] for pool in embedded.detach()])
+        chosen = own[torch.arange(len(own))[:, None], matches]
+        losses[group::groups] = distance(chosen.flatten(0, 1), rows.repeat(len(own), 1)).view(len(own), -1).mean(0)
+    return losses

@@ -51,7 +51,7 @@ def as_matrix(data: Any) -> np.ndarray:
     try:
         if np.iscomplexobj(data):
             raise TypeError("they are complex")
-        x = np.array(np.ma.asarray(data, dtype=float).filled(np.nan), order="C")
+        x: np.ndarray = np.array(np.ma.asarray(data, dtype=float).filled(np.nan), order="C")
     except (TypeError, ValueError) as error:
         raise UserError(f"the data must be real numbers in rows of equal length: {error}") from error
     if x.ndim not in (1, 2) or x.size == 0:

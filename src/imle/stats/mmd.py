@@ -79,7 +79,7 @@ class MMDEstimator(FamilyEstimator):
     def _prepare(self) -> None:
         if self.bandwidth is None:
             self._kernel = Kernel(self.kernel, median_distance(self._x / self._spread), self._spread)
-            self.bandwidth_ = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
+            self.bandwidth_: Any = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
         else:
             self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
             self.bandwidth_ = self.bandwidth
@@ -117,8 +117,6 @@ def _gathered(x: np.ndarray, step: float) -> Points:
         below, share = np.divmod((values - origin) / step, 1)
         cells, cell = np.unique(np.concatenate([below, below + 1]), return_inverse=True)
         if len(cells) < len(values):
-            values, weights = (
-                origin + step * cells,
-                np.bincount(cell, np.concatenate([weights * (1 - share), weights * share])),
-            )
+            values = origin + step * cells
+            weights = np.bincount(cell, np.concatenate([weights * (1 - share), weights * share])).astype(float)
     return Points(torch.from_numpy(values)[:, None], torch.from_numpy(weights))

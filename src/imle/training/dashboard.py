@@ -1,5 +1,7 @@
 """The W&B dashboard, as code."""
 
+from typing import Any
+
 import wandb_workspaces.reports.v2 as panels
 from wandb_workspaces.workspaces import Section, Workspace
 
@@ -17,7 +19,7 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
         "Learning rate": ["train/learning_rate"],
         "Seconds in an epoch": ["time/pool", "time/matching", "time/steps"],
     }
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Scores beside real data": [
             panels.BarPlot(title=name, metrics=[f"{split}/{name}", f"real/{name}"])
             for name in ("parzen", *in_features, "match_distance", "copying")
@@ -31,5 +33,5 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
         entity=entity,
         project=project,
         name="imle",
-        sections=[Section(name=name, panels=list(shown), is_open=True) for name, shown in sections.items()],
+        sections=[Section(name=name, panels=shown, is_open=True) for name, shown in sections.items()],
     )

@@ -76,4 +76,5 @@ def require_login(alternative: str) -> None:
 def log_pictures(logger: WandbLogger, pictures: Mapping[str, Image], epoch: int) -> None:
     import wandb
 
-    logger.log_metrics({name: wandb.Image(picture) for name, picture in pictures.items()} | {"epoch": epoch})
+    images: dict[str, Any] = {name: wandb.Image(picture) for name, picture in pictures.items()}
+    logger.log_metrics(images | {"epoch": epoch})

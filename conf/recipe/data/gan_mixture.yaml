@@ -1,0 +1,7 @@
+# @package _global_
+estimator:
+  batch_size: 256
+optimizer:
+  lr: 1e-3
+trainer:
+  max_epochs: 50
