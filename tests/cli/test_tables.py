@@ -70,7 +70,9 @@ def test_a_simulator_from_a_config_opens_only_when_trusted(train, command, frame
     run = train(tmp_path / "run", "data=table", "data.path=t.csv", "data.columns=count", *model.split())
     with pytest.raises(UserError, match=r"trust='my_simulator\.draw'"):
         imle.load(run)
-    assert imle.load(run, trust="my_simulator.draw").sample(2000, 0).mean() == pytest.approx(4, abs=0.4)
+    centre = json.loads((run / "metrics.json").read_text())["estimate/centre"]
+    assert centre == pytest.approx(MMDEstimator().fit(frame["count"]).params_["loc"], abs=0.01)
+    assert imle.load(run, trust="my_simulator.draw").sample(2000, 0).mean() == pytest.approx(centre, abs=0.15)
     with pytest.raises(SystemExit, match="none are held out"):
         command(evaluate.main, f"run={run}", "trust=my_simulator.draw")
 

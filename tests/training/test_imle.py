@@ -205,7 +205,7 @@ def test_the_gan_fits_a_gaussian():
     generator = nn.Linear(1, 1)
     adam = partial(torch.optim.Adam, lr=0.01, betas=(0.5, 0.999))
     discriminator = nn.Sequential(nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 1))
-    gan = imle.GAN(generator, optimizer=adam, discriminator=discriminator)
+    gan = imle.GAN(generator, optimizer=adam, discriminator=discriminator, penalty=0.1)
     fit(gan, imle.DataModule(0.5 * torch.randn(2000, 1) + 1), max_epochs=8)
     assert [generator.bias.item(), generator.weight.abs().item()] == pytest.approx([1, 0.5], abs=0.1)
 

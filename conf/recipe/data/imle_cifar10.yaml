@@ -5,5 +5,7 @@ estimator:
   steps: ${cpu_or_gpu:32,160}
   batch_size: 64
   int8_pool: true
+optimizer:
+  lr: 3e-3
 trainer:
-  max_epochs: ${cpu_or_gpu:60,200}
+  max_epochs: ${cpu_or_gpu:50,200}

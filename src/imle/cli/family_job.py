@@ -38,7 +38,7 @@ def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: st
 
     folder, columns = RunFolder(path), splits.table.columns if splits.table else None
     folder.create(config)
-    save_fitted(folder, estimator.model_, estimator.n_features_in_, columns)
+    save_fitted(folder, estimator.model_, columns)
     write_scores(folder.scores_file, scores)
     folder.summary_file.write_text(summary + "\n", encoding="utf-8")
     pd.Series(estimator.loss_curve_, name="train/loss").rename_axis("epoch").to_csv(folder.history_file)

@@ -35,13 +35,12 @@ def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: s
     _quieten_libraries()
     folder, snapshots = RunFolder(path), Snapshots()
     remote = build(config["logger"], "logger") if config["logger"] else None
-    columns = splits.table.columns if splits.table else None
     lightning.seed_everything(config["seed"], verbose=False)
     estimator = _build_estimator(config, splits)
     callbacks = [
         Forecast(),
         ValidationSchedule(config["validations"]),
-        Checkpoints(folder, columns),
+        Checkpoints(folder),
         snapshots,
         ProgressBar(),
     ]
@@ -63,7 +62,7 @@ def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: s
         samples = evaluation.draw(estimator.sampler)
         scores = progress | evaluation(samples.to(device))
         write_scores(folder.scores_file, scores)
-        figures = run_figures(estimator.sampler, samples, splits.train, snapshots.by_epoch, columns)
+        figures = run_figures(estimator.sampler, samples, splits.train, snapshots.by_epoch)
         figures["curves"] = curves(folder.read_history())
         folder.save_figures(figures)
         if remote:
@@ -86,6 +85,7 @@ def _build_estimator(config: dict[str, Any], splits: Splits) -> Estimator:
         settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=config["seed"]
     )
     estimator.sampler.check_fits(splits.shape)
+    estimator.sampler.columns = splits.table.columns if splits.table else None
     return estimator
 
 

@@ -2,30 +2,37 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
-from torch import nn
-from torch.nn.utils.parametrizations import spectral_norm
+from torch import Tensor, nn
 
-from imle.models.generator import is_image
+from imle.models.generator import is_convolutional, is_image
 
 
 def discriminator_for(generator: nn.Module, shape: Sequence[int]) -> nn.Module:
     """Examples (batch, *shape) -> logits (batch, 1). Convolutional if the generator is."""
-    if is_image(shape) and any(weight.ndim == 4 for weight in generator.parameters()):
-        return _convolutional(*shape)
-    layers, inputs = nn.Sequential(nn.Flatten()), math.prod(shape)
-    for width in (512, 256) if is_image(shape) else (256, 256, 256):
-        layers.extend([nn.Linear(inputs, width), nn.LeakyReLU(0.2)])
-        if is_image(shape):
-            layers.append(nn.Dropout(0.3))
-        inputs = width
-    return layers.append(nn.Linear(inputs, 1))
+    if not is_image(shape):
+        return _dense(math.prod(shape), 128, 128, 128)
+    return nn.Sequential(
+        _Centre(), _strided(*shape) if is_convolutional(generator) else _dense(math.prod(shape), 512, 256)
+    )
 
 
-def _convolutional(channels: int, height: int, width: int) -> nn.Module:
-    """DCGAN's strided layers, with spectral normalisation (Miyato et al., 2018) in place of batch norm."""
+class _Centre(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return 2 * images - 1
+
+
+def _dense(*widths: int) -> nn.Module:
+    layers = nn.Sequential(nn.Flatten())
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs), nn.LeakyReLU(0.2)])
+    return layers.append(nn.Linear(widths[-1], 1))
+
+
+def _strided(channels: int, height: int, width: int) -> nn.Module:
     layers, filters = nn.Sequential(), 32
     while min(height, width) > 4:
-        layers.extend([spectral_norm(nn.Conv2d(channels, filters, 4, stride=2, padding=1)), nn.LeakyReLU(0.2)])
+        layers.extend([nn.Conv2d(channels, filters, 4, stride=2, padding=1), nn.LeakyReLU(0.2)])
         channels, filters, height, width = filters, min(2 * filters, 512), height // 2, width // 2
-    return layers.extend([nn.Flatten(), spectral_norm(nn.Linear(channels * height * width, 1))])
+    return layers.append(_dense(channels * height * width))

@@ -11,6 +11,10 @@ def is_image(shape: Sequence[int]) -> bool:
     return len(shape) == 3
 
 
+def is_convolutional(model: nn.Module) -> bool:
+    return any(weight.ndim == 4 for weight in model.parameters())
+
+
 def require_images(shape: Sequence[int]) -> None:
     if not is_image(shape):
         raise UserError(f"this model makes images, but the data have shape {tuple(shape)}: try model=mlp")

@@ -20,11 +20,11 @@ _GAP = 2
 
 
 def run_figures(
-    sampler: Sampler, samples: Tensor, train: Split, snapshots: Mapping[int, Tensor], columns: list[str] | None
+    sampler: Sampler, samples: Tensor, train: Split, snapshots: Mapping[int, Tensor]
 ) -> dict[str, Image.Image]:
     """All four for images, and the samples over the data for anything else."""
     if not is_image(samples.shape[1:]):
-        return {"samples": samples_picture(samples, train, columns)}
+        return {"samples": samples_picture(samples, train, sampler.columns)}
     return {
         "samples": samples_picture(samples[: _COLUMNS**2]),
         "progress": progress(snapshots),

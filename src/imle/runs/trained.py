@@ -56,12 +56,20 @@ def is_family(kind: object) -> bool:
     return isinstance(kind, type) and issubclass(kind, Family)
 
 
-def save_fitted(folder: RunFolder, model: Fitted, width: int, columns: list[str] | None) -> None:
-    stored = {"format_version": FORMAT_VERSION, "shape": [width], "latent_dim": model.latent_dim, "columns": columns}
+def checkpoint_header(sampler: Sampler) -> dict[str, Any]:
+    """What `load` needs beside the weights, as plain values."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "shape": list(sampler.footprint.shape),
+        "latent_dim": sampler.latent_dim,
+        "columns": sampler.columns,
+    }
+
+
+def save_fitted(folder: RunFolder, model: Fitted, columns: list[str] | None) -> None:
+    params = {name: value.data for name, value in zip(model.names, model.values, strict=True)}
     with replacing(folder.checkpoint("last")) as partial, partial.open("wb") as file:
-        torch.save(
-            stored | {"params": {name: value.data for name, value in zip(model.names, model.values, strict=True)}}, file
-        )
+        torch.save(checkpoint_header(Sampler(model, columns=columns)) | {"params": params}, file)
 
 
 def _restore(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> nn.Module:

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from imle.files import replacing
-from imle.runs.folder import FORMAT_VERSION, RunFolder
+from imle.runs.folder import RunFolder
 from imle.training.budget import spent
 from imle.training.estimator import Diverged, Estimator
 
@@ -45,8 +45,8 @@ class ValidationSchedule(lightning.Callback):
 class Checkpoints(lightning.Callback):
     """Saves the last state at each validation, every ten minutes and at the end, but only a finite one."""
 
-    def __init__(self, folder: RunFolder, columns: list[str] | None) -> None:
-        self.folder, self.columns, self.best = folder, columns, math.inf
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.best = folder, math.inf
         self.saved_step, self.saved_at = -1, time.monotonic()
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
@@ -63,12 +63,6 @@ class Checkpoints(lightning.Callback):
         if trainer.global_step != self.saved_step:
             estimator.refresh_batch_norm()
             self._save_last(trainer, estimator)
-
-    def on_save_checkpoint(self, trainer: lightning.Trainer, estimator: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = FORMAT_VERSION
-        checkpoint["shape"] = list(estimator.sampler.footprint.shape)
-        checkpoint["columns"] = self.columns
-        checkpoint["latent_dim"] = estimator.sampler.latent_dim
 
     def _save_last(self, trainer: lightning.Trainer, estimator: Estimator) -> None:
         if not all(weight.sum().isfinite() for weight in estimator.generator.state_dict().values()):

@@ -18,6 +18,7 @@ from imle.data.splits import Split
 from imle.errors import UserError
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest
+from imle.runs.trained import checkpoint_header
 from imle.training.budget import spent
 from imle.training.datamodule import take_splits
 
@@ -167,6 +168,9 @@ class Estimator(lightning.LightningModule):
 
     def on_train_end(self) -> None:
         self.refresh_batch_norm()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(checkpoint_header(self.sampler))
 
     def draw(self, latents: Tensor) -> Tensor:
         with self.mixed_precision():

@@ -4,20 +4,24 @@ from functools import partial
 from typing import Any
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt, validate_call
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, validate_call
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from imle.models.discriminator import discriminator_for
 from imle.training.estimator import Estimator, OptimizerFactory
 
-_ADAM = partial(torch.optim.Adam, lr=2e-4, betas=(0.5, 0.999))
+_ADAM = partial(torch.optim.Adam, lr=7e-4, betas=(0.5, 0.999))
 
 
 class GAN(Estimator):
-    """The non-saturating GAN (Goodfellow et al., 2014): one discriminator step, then one generator step.
+    """The non-saturating GAN (Goodfellow et al., 2014) with the R1 penalty (Mescheder et al., 2018).
 
-    It shares IMLE's schedule, validation and arguments. The default discriminator suits the generator.
+    One discriminator step, then one generator step. It shares IMLE's schedule, validation and arguments.
+
+    Args:
+        penalty: γ of γ/2 · E‖∇D(x)‖² on real examples. Without it, the paper's MLP collapses on MNIST.
+        discriminator: by default one that suits the generator.
     """
 
     @validate_call(config={"arbitrary_types_allowed": True})
@@ -25,7 +29,8 @@ class GAN(Estimator):
         self,
         generator: nn.Module,
         steps: PositiveInt = 100,
-        batch_size: PositiveInt = 128,
+        batch_size: PositiveInt = 64,
+        penalty: NonNegativeFloat = 0.5,
         optimizer: OptimizerFactory = _ADAM,
         warmup_steps: NonNegativeInt = 0,
         discriminator: nn.Module | None = None,
@@ -34,7 +39,7 @@ class GAN(Estimator):
     ) -> None:
         super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
         self.discriminator = discriminator or discriminator_for(generator, self.sampler.footprint.shape)
-        self.automatic_optimization = False
+        self.penalty, self.automatic_optimization = penalty, False
 
     def configure_optimizers(self) -> Any:
         return [self.make_optimizer(self.discriminator), self.make_optimizer(self.generator)]
@@ -47,9 +52,11 @@ class GAN(Estimator):
         fake = self.generator(self.sampler.latents(len(real), self.rng))
         optimizers: Any = self.optimizers()
 
-        real_logits, fake_logits = self.discriminator(torch.cat([real, fake.detach()])).float().chunk(2)
-        discriminator_loss = softplus(-real_logits).mean() + softplus(fake_logits).mean()
-        self._descend(discriminator_loss, optimizers[0], self.discriminator)
+        real_logits, fake_logits = self.discriminator(real.requires_grad_()), self.discriminator(fake.detach())
+        discriminator_loss = softplus(-real_logits.float()).mean() + softplus(fake_logits.float()).mean()
+        (slopes,) = torch.autograd.grad(real_logits.sum(), real, create_graph=True)
+        r1 = self.penalty / 2 * slopes.square().sum() / len(real)
+        self._descend(discriminator_loss + r1, optimizers[0], self.discriminator)
 
         generator_loss = softplus(-self.discriminator(fake).float()).mean()
         self._descend(generator_loss, optimizers[1], self.generator)

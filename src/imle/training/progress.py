@@ -7,6 +7,7 @@ from typing import Any
 import lightning
 from tqdm import tqdm
 
+from imle.models.generator import is_convolutional
 from imle.models.sampling import seeded
 from imle.training.budget import seconds_left, spent
 from imle.training.estimator import Estimator
@@ -62,7 +63,9 @@ class Forecast(lightning.Callback):
             message += f" and the run {_spoken(min(whole_run, limit))}"
         message += "."
         if min(whole_run, limit) > _SLOW_SECONDS or limit < 10 * a_round:
-            narrower = "model.width=64 or model=conv_small" if _is_convolutional(estimator) else "model=mlp1200"
+            narrower = (
+                "model.width=64 or model=conv_small" if is_convolutional(estimator.generator) else "model=mlp1200"
+            )
             message += (
                 f"\nThis setting is for a GPU. On a CPU run {narrower} instead, with the default pool, "
                 "and a limit such as trainer.max_time=00:00:10:00."
@@ -77,10 +80,6 @@ def _samples_per_second(estimator: Estimator) -> float:
     started = time.perf_counter()
     estimator.draw(latents)
     return len(latents) / (time.perf_counter() - started)
-
-
-def _is_convolutional(estimator: Estimator) -> bool:
-    return any(weight.ndim == 4 for weight in estimator.generator.parameters())
 
 
 def _spoken(seconds: float) -> str:
