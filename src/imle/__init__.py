@@ -25,6 +25,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("data", "metrics", "models", "pairwise", "stats"):
+        return import_module(f"imle.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'imle' has no attribute {name!r}")
     globals()[name] = getattr(import_module(_HOMES[name]), name)

@@ -1,11 +1,4 @@
 # @package _global_
+# For the smaller MLPs. Larger models bring their own settings.
 estimator:
-  pool_size: ${cpu_or_gpu:8192,100000}
-  matched: ${cpu_or_gpu:2048,10240}
-  steps: ${cpu_or_gpu:32,160}
-  batch_size: 64
   int8_pool: true
-optimizer:
-  lr: 3e-3
-trainer:
-  max_epochs: ${cpu_or_gpu:50,200}

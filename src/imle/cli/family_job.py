@@ -6,21 +6,21 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.models.family import Family
+from imle.models.family import Family, Fitted
 from imle.report.page import write_report
-from imle.report.plots import curves, fit_over_data
+from imle.report.plots import fit_over_data
 from imle.runs.build import build, call, unknown_setting
 from imle.runs.folder import RunFolder, write_scores
 from imle.runs.trained import save_fitted
 from imle.stats import IMLEEstimator, MMDEstimator
 from imle.stats.base import FamilyEstimator
-
-_PLOTTED_SAMPLES = 100_000
 
 
 def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None) -> float:
@@ -42,11 +42,7 @@ def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: st
     write_scores(folder.scores_file, scores)
     folder.summary_file.write_text(summary + "\n", encoding="utf-8")
     pd.Series(estimator.loss_curve_, name="train/loss").rename_axis("epoch").to_csv(folder.history_file)
-    samples = pd.DataFrame(estimator.sample(_PLOTTED_SAMPLES, random_state=0)).to_numpy()
-    figures = {
-        "fit": fit_over_data(samples, pd.DataFrame(data).to_numpy(), columns),
-        "curves": curves(folder.read_history()),
-    }
+    figures = {"fit": fit_over_data(_plotted_samples(estimator.model_), pd.DataFrame(data).to_numpy(), columns)}
     folder.save_figures(figures)
     write_report(folder)
     with remote.run(path, config, sweep) if remote else nullcontext() as dashboard:
@@ -56,6 +52,12 @@ def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: st
     if not estimator.converged_:
         raise UserError("the fit has not converged, so do not rely on these estimates")
     return estimator.loss_
+
+
+def _plotted_samples(model: Fitted) -> np.ndarray:
+    """From quasi-random noise, so that their histogram is a smooth curve."""
+    levels = torch.quasirandom.SobolEngine(model.latent_dim, scramble=True, seed=0).draw(2**15, dtype=torch.float64)
+    return model(torch.special.ndtri(levels.clamp(1e-9, 1 - 1e-9))).numpy()
 
 
 def _build_estimator(config: dict[str, Any]) -> FamilyEstimator:

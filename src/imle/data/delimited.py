@@ -28,7 +28,7 @@ class Cells:
 
 
 def split_cells(text: str, separator: str | None, header: bool | None) -> Cells:
-    """Skips empty rows, # comments and titles above the header. `separator` and `header` are found if None."""
+    """Skips empty rows, and titles above the header. `separator` and `header` are found if None."""
     if declared := re.match(r'"?sep=(.)"?\r?\n', text):  # Excel's own hint
         separator, text = separator or declared[1], "\n" + text[declared.end() :]
     separator = separator or _find_separator(text)
@@ -54,15 +54,14 @@ def split_cells(text: str, separator: str | None, header: bool | None) -> Cells:
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    has_quoted_gaps = '\n""' in text
     try:
         for row in reader:
             if separator == " " and row and not row[-1]:
                 row.pop()
             is_empty = not "".join(row).strip()
             # A lone "" is how a missing value is written in a table of one column.
-            if (not is_empty and not (row[0].startswith("# ") and reader.line_num < _SAMPLE_ROWS)) or (
-                row == [""] and '\n""' in text
-            ):
+            if not is_empty or (row == [""] and has_quoted_gaps):
                 yield reader.line_num, row
     except csv.Error as error:
         raise UserError(f"line {reader.line_num} cannot be read: {error}") from error

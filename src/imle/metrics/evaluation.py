@@ -50,6 +50,7 @@ class Evaluation:
 
     def __call__(self, samples: Tensor) -> dict[str, float]:
         """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples."""
+        samples = samples.cpu() if samples.is_mps else samples  # scores are summed in float64
         splits, device = self.splits, samples.device
         held_out, other = (splits.test, splits.validation)[:: 1 if self.split == "test" else -1]
         real = held_out.at_most(_MOST_REAL)[:].to(device)

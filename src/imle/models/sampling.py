@@ -113,14 +113,14 @@ class Sampler:
         def count(module: nn.Module, _inputs: object, output: object) -> None:
             nonlocal flops, largest
             if isinstance(output, Tensor):
-                largest = max(largest, output.numel())
+                largest = max(largest, output.numel() // 2)
                 if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d):
-                    flops += 2 * module.weight[0].numel() * output.numel()
+                    flops += module.weight[0].numel() * output.numel()  # a multiply and an add, for two rows
 
         hooks = [module.register_forward_hook(count) for module in self.model.modules()]
         try:
             with evaluating(self.model):
-                shape = self.model(torch.zeros(1, self.latent_dim, device=self.device)).shape[1:]
+                shape = self.model(torch.zeros(2, self.latent_dim, device=self.device)).shape[1:]
         finally:
             for hook in hooks:
                 hook.remove()

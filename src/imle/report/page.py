@@ -16,7 +16,7 @@ CAPTIONS = {
     "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",
-    "curves": "The history of the fit.",
+    "curves": "The history. Training and validation match against pools of different sizes.",
 }
 
 

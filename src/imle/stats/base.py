@@ -66,7 +66,8 @@ class FamilyEstimator(BaseEstimator):
         rough = self._problem
         if len(rough.data.values) > _START_ROWS:
             rough = replace(rough, data=Points.evenly(subsample(self._x, _START_ROWS)))
-        descent = self._problem.descend(rough.best_start(starts))
+        first = rough.best_start(starts)
+        descent = self._problem.descend(first.vector)
         params = coordinates.params(torch.from_numpy(descent.vector))
         if not coordinates.fixed:
             params = self._family.canonical(params)
@@ -77,7 +78,8 @@ class FamilyEstimator(BaseEstimator):
         self.model_ = Fitted(self._family, params, rows.shape[1])
         self.params_ = {name: value.numpy().copy() if value.ndim else value.item() for name, value in params.items()}
         self.n_samples_, self.n_features_in_ = rows.shape
-        self.loss_, self.loss_curve_, self.n_iter_ = descent.loss, descent.history, len(descent.history)
+        self.loss_, self.loss_curve_ = descent.loss, first.history + descent.history
+        self.n_iter_ = len(self.loss_curve_)
         self.converged_, self._trouble = trouble is None, trouble
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)

@@ -1,7 +1,7 @@
 """Minimising a mean loss over the rows, by L-BFGS from several starts. It needs no step size."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ _FAR = 1e30  # the loss of parameters that overflow
 class Descent:
     vector: np.ndarray
     loss: float
-    history: list[float] = field(default_factory=list)
+    history: list[float]
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Problem:
         )
         return Descent(result.x, result.fun, history or [result.fun])
 
-    def best_start(self, starts: Sequence[np.ndarray]) -> np.ndarray:
+    def best_start(self, starts: Sequence[np.ndarray]) -> Descent:
         """Descends a little from the most promising starts: enough to tell their basins apart."""
         promising = sorted(starts, key=self.loss)[: 2 + len(starts) // 4]
         iterations = 2 + 2 * len(starts[0])
-        return min((self.descend(start, iterations) for start in promising), key=lambda descent: descent.loss).vector
+        return min((self.descend(start, iterations) for start in promising), key=lambda descent: descent.loss)
 
     def slopes(self, function: Callable[[np.ndarray], np.ndarray], vector: np.ndarray, step: float) -> np.ndarray:
         """Central differences of `function`, one column for each coordinate."""
