@@ -54,6 +54,5 @@ print(f"AR(1), φ = 0.5: coverage {covered[0]:.1%} and {covered[1]:.1%} ({verdic
 estimates = fits(g_and_k, runs // 10, model="g_and_k")[..., 0]
 estimates[:, 3] = np.log(estimates[:, 3])
 errors = np.sqrt(np.mean((estimates - [3, 1, 1, -np.log(2)]) ** 2, 0))
-print(
-    f"g-and-k, 10% at ±50: RMSE of a, b, g, log k {errors.round(3)} against {NPL_MMD} ({verdict(all(errors <= NPL_MMD))})"
-)
+is_met = all(errors <= NPL_MMD)
+print(f"g-and-k, 10% at ±50: RMSE of a, b, g, log k {errors.round(3)} against {NPL_MMD} ({verdict(is_met)})")

@@ -3,7 +3,7 @@ import re
 import pytest
 
 
-@pytest.mark.parametrize("page", ["training.md", "matching.md", "evaluation.md", "statistics.md"])
+@pytest.mark.parametrize("page", ["../README.md", "training.md", "matching.md", "evaluation.md", "statistics.md"])
 def test_the_python_examples_run(checkout, digits_run, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()

@@ -82,6 +82,18 @@ def test_a_mixture_ignores_a_far_cluster_of_outliers(rng, kernel):
     assert_near(MMDEstimator(GaussianMixture(2), kernel=kernel, bandwidth=[1, 4]).fit(x), truth)
 
 
+def test_a_mixtures_default_bandwidth_resolves_narrow_components(rng):
+    x = np.concatenate([rng.normal(0, 1, 300), rng.normal(6, 0.5, 300), rng.normal(15, 2, 400)])
+    truth = {"weights": [0.3, 0.3, 0.4], "loc": [0, 6, 15], "scale": [1, 0.5, 2]}
+    assert_near(MMDEstimator(GaussianMixture(3)).fit(x), truth)
+
+
+def test_how_far_out_an_outlier_lies_does_not_matter(rng):
+    x = rng.normal(size=100)
+    near, far = (MMDEstimator().fit([*x, outlier]).estimates() for outlier in (1e3, 1e300))
+    assert far.to_numpy() == pytest.approx(near.to_numpy(), rel=1e-4)
+
+
 def test_several_columns_follow_their_own_units(rng):
     x = rng.multivariate_normal([1, -2], [[1, 0.6], [0.6, 2]], 1500)
     x[:20] = [30, -30]

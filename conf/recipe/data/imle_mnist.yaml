@@ -9,5 +9,5 @@ estimator:
 optimizer:
   lr: 2e-3
 trainer:
-  max_epochs: null
-  max_time: "00:00:04:10"
+  max_epochs: 52
+  max_time: "00:00:04:15"  # whichever comes first

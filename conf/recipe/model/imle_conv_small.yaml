@@ -7,5 +7,5 @@ estimator:
 optimizer:
   lr: 3e-3
 trainer:
-  max_epochs: ${cpu_or_gpu:50,200}
+  max_epochs: ${cpu_or_gpu:40,200}
   max_time: null

@@ -113,8 +113,8 @@ def _complete_rows(names: list[str], values: np.ndarray, lines: list[int] | None
     count, where = len(set(rows.tolist())), f"line {lines[rows[0]]}" if lines else f"row {rows[0]}"
     if missing == "error":
         raise UserError(
-            f"values are missing or infinite in {count:,} of {len(values):,} rows, first {where} in column {names[columns[0]]}. "
-            "data.missing=drop leaves them out"
+            f"values are missing or infinite in {count:,} of {len(values):,} rows, "
+            f"first {where} in column {names[columns[0]]}. data.missing=drop leaves them out"
         )
     _LOG.warning(f"Left out {count:,} of {len(values):,} rows for missing values.")
     return np.delete(values, rows, axis=0)

@@ -48,6 +48,7 @@ class Family:
 
     domains: ClassVar[Mapping[str, Constraint]]
     support: Constraint = constraints.real
+    components = 1  # of a mixture
 
     def distribution(self, params: Params) -> Distribution:
         raise NotImplementedError

@@ -43,14 +43,17 @@ class Kernel:
         return sum(others, first) / len(self.bandwidths) if others else first
 
 
-def median_distance(points: Tensor) -> float:
-    """The median of the non-zero distances among at most 1,000 of the points (n, d); ties would make it 0."""
+def median_distance(points: Tensor, clusters: int = 1) -> float:
+    """The median of the non-zero distances among at most 1,000 of the points (n, d); ties would make it 0.
+
+    With several clusters, of the shortest 1/clusters of them: about those within a cluster.
+    """
     distances = torch.pdist(subsample(points, _MEDIAN_SAMPLE).cpu().double()).numpy()
     if not distances.any():  # nearly all rows are the same one
         distances = (points - points[0]).norm(dim=1).cpu().numpy()
     if not distances.any():
         raise UserError("the data are constant, so they suggest no bandwidth")
-    return float(np.median(distances[distances > 0]))
+    return float(np.quantile(distances[distances > 0], 0.5 / clusters))
 
 
 def column_spreads(points: Tensor) -> Tensor:

@@ -156,7 +156,7 @@ class FamilyEstimator(BaseEstimator):
     def _starts(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[Coordinates, list[np.ndarray]]:
         domains = self._family.domains_for(rows.shape[1])
         fixed = checked_fixed(self.fixed, domains)
-        if len(rows) < (fewest := max(3, len(domains) - len(fixed) + 1, getattr(self._family, "components", 0))):
+        if len(rows) < (fewest := max(3, len(domains) - len(fixed) + 1, self._family.components)):
             raise UserError(f"too few rows: this model needs at least {fewest}, and the data have {len(rows)}")
         for name, is_constant in zip(self._columns, (rows == rows[0]).all(0), strict=True):
             if is_constant:

@@ -77,8 +77,11 @@ class MMDEstimator(FamilyEstimator):
         return GoodnessOfFit(observed**2, (1 + sum(distance >= observed for distance in simulated)) / (1 + draws))
 
     def _prepare(self) -> None:
+        # No kernel reaches this far, and the squares of markers such as 1e300 would overflow.
+        self._x = self._x.clamp(-1e100 * self._spread, 1e100 * self._spread)
         if self.bandwidth is None:
-            self._kernel = Kernel(self.kernel, median_distance(self._x / self._spread), self._spread)
+            distance = median_distance(self._x / self._spread, self._family.components)
+            self._kernel = Kernel(self.kernel, distance, self._spread)
             self.bandwidth_: Any = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
         else:
             self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
