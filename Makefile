@@ -9,7 +9,7 @@ run: .venv/base
 	$(BIN)/python train.py
 
 test: .venv/dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-gpu: .venv/dev
 	$(BIN)/pytest -m gpu

@@ -250,3 +250,19 @@ def test_a_run_on_a_gpu_opens_on_a_cpu(train, tmp_path, overrides):
     torch.testing.assert_close(
         *(imle.load(tmp_path, device=device).sample(9, 0) for device in ("cpu", "cuda")), atol=1e-2, rtol=0
     )
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "estimator.pool_size=64 estimator.int8_pool=true",
+        "estimator.pool_size=64 model=conv_small model.width=8",
+        "estimator=gan",
+        "estimator=mmd",
+    ],
+)
+def test_a_run_in_bf16_opens_in_float32(train, tmp_path, overrides):
+    brief = "trainer.max_epochs=1", "estimator.steps=2", "estimator.batch_size=16", "trainer.precision=bf16-mixed"
+    samples = imle.load(train(tmp_path, *brief, *overrides.split())).sample(9, seed=0)
+    assert samples.dtype == torch.float32
+    assert samples.std(0).mean() > 0

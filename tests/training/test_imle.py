@@ -13,6 +13,7 @@ from imle.data import gaussian_grid
 from imle.errors import UserError
 from imle.models import MLP, ConvGenerator
 from imle.pairwise import search
+from imle.training.trainer import make_trainer
 
 POINTS = gaussian_grid(size=400)
 
@@ -218,3 +219,22 @@ def test_the_mmd_estimator_fits_a_gaussian_despite_outliers():
         max_epochs=15,
     )
     assert [generator.bias.item(), generator.weight.abs().item()] == pytest.approx([1, 0.5], abs=0.08)
+
+
+def test_a_pool_in_bytes_gives_nearly_the_same_matching():
+    distances = []
+    for int8_pool in False, True:
+        torch.manual_seed(0)
+        estimator = imle.IMLE(MLP((1, 8, 8), 8, 64), pool_size=4000, steps=8, int8_pool=int8_pool, seed=0)
+        trainer = fit(estimator, imle.DataModule(imle.data.digits()), max_epochs=6)
+        distances.append(trainer.callback_metrics["val/match_distance"].item())
+    assert distances[1] == pytest.approx(distances[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("has_bf16", "images", "expected"), [(True, True, "bf16-mixed"), (True, False, "32-true"), (False, True, "32-true")]
+)
+def test_bf16_is_chosen_for_images_where_the_hardware_has_it(monkeypatch, has_bf16, images, expected):
+    monkeypatch.setattr("imle.training.trainer.has_fast_bf16", lambda _: has_bf16)
+    settings = {"accelerator": "cpu", "devices": 1, "precision": "auto", "max_epochs": 1}
+    assert make_trainer(settings, images, []).precision == expected
