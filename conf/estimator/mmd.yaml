@@ -1,6 +1,8 @@
 _target_: imle.MMD
 kernel: gaussian  # laplace, cauchy
 bandwidth: null  # γ in the data's units, or a list of them; from the median distance by default
+# For families only:
+free_mass: null  # whether the share of outliers is fitted too; by default for g_and_k
 # For networks only:
 steps: 20  # per epoch
 batch_size: 500  # samples and examples per step

@@ -72,7 +72,17 @@ def test_newcomb(real_data):
 def test_g_and_k(rng):
     z = rng.normal(size=4000)
     x = 3 + (1 + 0.8 * np.tanh(z / 2)) * (1 + z**2) ** 0.5 * z
-    assert_near(MMDEstimator("g-and-k").fit(x), {"a": 3, "b": 1, "g": 1, "k": 0.5})
+    fit = MMDEstimator("g-and-k").fit(x + 50 * (np.arange(4000) < 400))
+    assert_near(fit, {"a": 3, "b": 1, "g": 1, "k": 0.5})
+    assert list(fit.params_) == list(fit.conf_int().index) == ["a", "b", "g", "k"]
+
+
+@pytest.mark.parametrize("model", ["gaussian", "uniform", "gamma", "poisson"])
+def test_a_free_mass_removes_the_bias_of_heavy_contamination(rng, model):
+    truth, distribution = TRUTHS[model]
+    fit = MMDEstimator(model, free_mass=True).fit(np.append(distribution.rvs(4000, random_state=rng), [1e5] * 1000))
+    assert_near(fit, truth)
+    assert fit.outlier_share_ == pytest.approx(0.2, abs=0.015)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "laplace"])

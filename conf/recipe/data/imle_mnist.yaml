@@ -10,4 +10,4 @@ optimizer:
   lr: 2e-3
 trainer:
   max_epochs: 52
-  max_time: "00:00:04:15"  # whichever comes first
+  max_time: "00:00:04:10"  # whichever comes first

@@ -67,14 +67,13 @@ def _build_estimator(config: dict[str, Any]) -> FamilyEstimator:
     # The presets' pools are for networks, so a family takes only one that was typed.
     is_typed = any(override.startswith("estimator.pool_size=") for override in config["overrides"])
     kinds = {
-        "imle.MMD": (MMDEstimator, ["kernel", "bandwidth"]),
+        "imle.MMD": (MMDEstimator, ["kernel", "bandwidth", "free_mass"]),
         "imle.IMLE": (IMLEEstimator, ["pool_size"] * is_typed),
     }
     if chosen["_target_"] not in kinds:
         raise UserError("a family is fitted by estimator=mmd or estimator=imle")
     kind, names = kinds[chosen["_target_"]]
-    for name in (
-        override[11:].partition("=")[0] for override in config["overrides"] if override.startswith("+estimator.")
-    ):
-        raise UserError(unknown_setting(f"estimator.{name}", names))
+    for override in config["overrides"]:
+        if override.startswith("+estimator."):
+            raise UserError(unknown_setting(override[1:].partition("=")[0], names))
     return call(kind, {name: chosen[name] for name in names} | shared, "estimator", family, random_state=config["seed"])

@@ -81,6 +81,8 @@ def _build_estimator(config: dict[str, Any], splits: Splits) -> Estimator:
     settings = {
         name: build(value, name) if isinstance(value, dict) else value for name, value in config["estimator"].items()
     }
+    if settings.pop("free_mass", None):
+        raise UserError("estimator.free_mass is for families, not networks")
     estimator = build(
         settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=config["seed"]
     )

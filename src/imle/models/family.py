@@ -49,6 +49,7 @@ class Family:
     domains: ClassVar[Mapping[str, Constraint]]
     support: Constraint = constraints.real
     components = 1  # of a mixture
+    has_free_tails = False  # whether some parameter can move mass far out, and so would follow outliers
 
     def distribution(self, params: Params) -> Distribution:
         raise NotImplementedError

@@ -107,6 +107,7 @@ class GAndK(Family):
     """a + b(1 + 0.8·tanh(gz/2))(1 + z²)^k·z for z ~ N(0, 1). It has no density in closed form."""
 
     domains: ClassVar = {"a": LOCATION, "b": positive, "g": real, "k": constraints.greater_than(-0.5)}
+    has_free_tails = True
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         skew = 1 + 0.8 * (params["g"] * noise / 2).tanh()

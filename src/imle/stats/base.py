@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
+from torch.distributions.constraints import positive
 
 from imle.errors import UserError
 from imle.models.family import Family, Fitted, Points
@@ -24,6 +25,7 @@ from imle.stats.solver import Problem, why_not_converged
 from imle.stats.starts import match_quantiles
 from imle.stats.uncertainty import estimates_table, sandwich
 
+MASS = "inlier mass"  # fitted beside the family's own parameters, where outliers are set aside
 _START_ROWS = 2000
 _MOST_PARAMETERS = 1000
 _SIMULATION_DRAWS = 10
@@ -69,9 +71,11 @@ class FamilyEstimator(BaseEstimator):
         first = rough.best_start(starts)
         descent = self._problem.descend(first.vector)
         params = coordinates.params(torch.from_numpy(descent.vector))
+        mass = {MASS: params.pop(MASS)} if MASS in params else {}
         if not coordinates.fixed:
             params = self._family.canonical(params)
-        self._vector = coordinates.vector(params) if not coordinates.fixed else descent.vector
+        self._vector = coordinates.vector(params | mass) if not coordinates.fixed else descent.vector
+        self.outlier_share_ = max(0.0, 1 - mass[MASS].item()) if mass else None
         self._hessian = self._problem.hessian(self._vector)
         trouble = why_not_converged(self._problem.loss_and_gradient(self._vector)[1], self._hessian)
 
@@ -94,7 +98,8 @@ class FamilyEstimator(BaseEstimator):
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each free value, with the columns estimate, std_error, lower and upper."""
         check_is_fitted(self)
-        return estimates_table(self._problem.coordinates, self._vector, self._covariance, level, self._columns)
+        table = estimates_table(self._problem.coordinates, self._vector, self._covariance, level, self._columns)
+        return table.drop(index=MASS, errors="ignore")
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         return self.estimates(level)[["lower", "upper"]]
@@ -140,6 +145,9 @@ class FamilyEstimator(BaseEstimator):
     def _prepare(self) -> None:
         """Settles what the loss takes from the data."""
 
+    def _sets_outliers_aside(self) -> bool:
+        return False
+
     def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
         raise NotImplementedError
 
@@ -165,6 +173,10 @@ class FamilyEstimator(BaseEstimator):
                 )
         some = subsample(self._x, _START_ROWS).numpy()
         guesses = list(self._family.starts(some, {name: value.numpy() for name, value in fixed.items()}, rng))
+        if fixed.keys() == domains.keys():
+            raise UserError("every parameter is fixed, so there is nothing to fit")
+        if self._sets_outliers_aside():
+            domains, guesses = {**domains, MASS: positive}, [{**guess, MASS: 1.0} for guess in guesses]
         coordinates = Coordinates(domains, fixed, guesses[0], torch.from_numpy(np.median(some, axis=0)), self._spread)
         if (free := sum(coordinates.sizes)) > _MOST_PARAMETERS:
             raise UserError(

@@ -26,8 +26,6 @@ class Coordinates:
         for name, value in fixed.items():
             if name in start and value.shape != np.shape(start[name]):
                 raise UserError(f"the fixed {name} must have shape {np.shape(start[name])}, not {tuple(value.shape)}")
-        if not self.transforms:
-            raise UserError("every parameter is fixed, so there is nothing to fit")
         unconstrained = self._unconstrained(start)
         self.shapes, self.sizes = [part.shape for part in unconstrained], [part.numel() for part in unconstrained]
         self.origin = torch.cat([part.flatten() for part in unconstrained])

@@ -16,7 +16,7 @@ from imle.errors import UserError
 from imle.models.family import Family, Gaussians, Params, Points
 from imle.objectives.kernels import Kernel, KernelName, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
-from imle.stats.base import FamilyEstimator
+from imle.stats.base import MASS, FamilyEstimator
 from imle.stats.coordinates import Coordinates
 from imle.stats.solver import Problem
 
@@ -38,6 +38,8 @@ class MMDEstimator(FamilyEstimator):
         bandwidth: γ in the data's units, or several to average the kernel over. By default it is the median
             distance between rows, after each column is divided by its robust spread.
         fixed: parameters to hold at given values.
+        free_mass: lets the model account for only a share of the rows, which is fitted too (see `outlier_share_`).
+            Otherwise it spreads out to shed the outliers' share. By default, for g-and-k only, whose tails would.
         dependent: whether rows are a series, whose standard errors must allow for autocorrelation.
         random_state: for the starts and for a simulator's noise.
 
@@ -52,10 +54,11 @@ class MMDEstimator(FamilyEstimator):
         kernel: KernelName = "gaussian",
         bandwidth: float | Sequence[float] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        free_mass: bool | None = None,
         dependent: bool = False,
         random_state: int | None = 0,
     ) -> None:
-        self.model, self.kernel, self.bandwidth = model, kernel, bandwidth
+        self.model, self.kernel, self.bandwidth, self.free_mass = model, kernel, bandwidth, free_mass
         self.fixed, self.dependent, self.random_state = fixed, dependent, random_state
 
     def mmd(self) -> float:
@@ -87,6 +90,9 @@ class MMDEstimator(FamilyEstimator):
             self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
             self.bandwidth_ = self.bandwidth
 
+    def _sets_outliers_aside(self) -> bool:
+        return self._family.has_free_tails if self.free_mass is None else self.free_mass
+
     def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
         step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
         data = _gathered(x[:, 0].numpy(), step) if x.shape[1] == 1 and len(x) > _EXACT_VALUES else Points.evenly(x)
@@ -100,7 +106,8 @@ class MMDEstimator(FamilyEstimator):
 
     def _facts(self) -> dict[str, str]:
         bandwidths = ", ".join(f"{gamma:.5g}" for gamma in np.ravel(self.bandwidth_))
-        return {"Kernel": f"{self.kernel}, bandwidth {bandwidths}" + " (median heuristic)" * (self.bandwidth is None)}
+        facts = {"Kernel": f"{self.kernel}, bandwidth {bandwidths}" + " (median heuristic)" * (self.bandwidth is None)}
+        return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 
 def _losses(family: Family, kernel: Kernel, seed: int, params: Params, x: Tensor) -> Tensor:
@@ -108,7 +115,9 @@ def _losses(family: Family, kernel: Kernel, seed: int, params: Params, x: Tensor
 
 
 def _describe(family: Family, kernel: Kernel, seed: int, params: Params, width: int) -> Points | Gaussians:
-    return (kernel.name == "gaussian" and family.gaussians(params)) or family.points(params, width, seed)
+    own = {name: value for name, value in params.items() if name != MASS}
+    model = (kernel.name == "gaussian" and family.gaussians(own)) or family.points(own, width, seed)
+    return model._replace(weights=params[MASS] * model.weights) if MASS in params else model
 
 
 def _gathered(x: np.ndarray, step: float) -> Points:

@@ -21,25 +21,28 @@ def sandwich(hessian: np.ndarray, gradients: np.ndarray, dependent: bool, simula
     """
     gradients = gradients - gradients.mean(0)
     count = len(gradients)
-    meat = gradients.T @ gradients / count
-    if dependent:  # Newey and West (1987)
-        lags = _lags(gradients)
-        for lag in range(1, lags + 1):
-            autocovariance = gradients[lag:].T @ gradients[:-lag] / count
-            meat += (1 - lag / (lags + 1)) * (autocovariance + autocovariance.T)
-    meat /= count - len(hessian)
+    meat = (_long_run_covariance(gradients) if dependent else gradients.T @ gradients / count) / (count - len(hessian))
     if simulated is not None:
         meat += np.cov(simulated.T)
     bread = np.linalg.inv(hessian)
     return bread @ meat @ bread
 
 
-def _lags(gradients: np.ndarray) -> int:
-    """Andrews' (1991) rule, for the most persistent coordinate taken as AR(1)."""
-    with np.errstate(invalid="ignore"):
-        correlations = (gradients[1:] * gradients[:-1]).sum(0) / np.square(gradients).sum(0)
-    rho = min(np.nan_to_num(np.abs(correlations)).max(), 0.97)
-    return min(len(gradients) - 1, int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * len(gradients)) ** (1 / 3)) + 1)
+def _long_run_covariance(series: np.ndarray) -> np.ndarray:
+    """Newey and West's, after an AR(1) filter (Andrews and Monahan, 1992): alone it comes out too small."""
+    persistence = _autocorrelation(series)
+    rest = series[1:] - persistence * series[:-1]
+    count, rho = len(rest), np.abs(_autocorrelation(rest)).max()
+    lags = min(count - 1, int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)) + 1)  # Andrews' rule
+    total = rest.T @ rest
+    for lag in range(1, lags + 1):
+        products = rest[lag:].T @ rest[:-lag]
+        total += (1 - lag / (lags + 1)) * (products + products.T)
+    return total / count / np.outer(1 - persistence, 1 - persistence)
+
+
+def _autocorrelation(series: np.ndarray) -> np.ndarray:
+    return ((series[1:] * series[:-1]).sum(0) / (np.square(series).sum(0) + 1e-300)).clip(-0.97, 0.97)
 
 
 def estimates_table(

@@ -14,6 +14,7 @@ from imle.objectives import Distance, Euclidean
 from imle.pairwise.search import Backend, Search
 from imle.training.budget import seconds_left, spent
 from imle.training.estimator import Estimator, OptimizerFactory
+from imle.training.pool import pool_chunks
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
 
@@ -97,32 +98,21 @@ class IMLE(Estimator):
         return self.distance(self.generator(self.latents[pairs]), self.examples[self.chosen[pairs]]).mean()
 
     def _pool(self, chunk_rows: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """The pool's latents and embedded samples, in chunks that reuse one buffer."""
-        # Under a limit in time, the steps must still get their turn.
+        """The pool's latents and embedded samples. Under a limit in time, it leaves half for the steps."""
         deadline, is_late = time.monotonic() + seconds_left(self.trainer) / 2, spent(self.trainer, 0) > 0.8
-        piece = min(self.sampler.batch_size, self.pool_size)
-        pieces = -(-self.pool_size // piece)
-        pieces_per_chunk = -(-pieces // -(-self.pool_size // chunk_rows))
-        draw: Callable[[Tensor], Tensor] = self.draw
+        decode: Callable[[Tensor], Tensor] = self.draw
         if self.int8_pool and can_quantise(self.generator):
-            draw = QuantisedMLP(self.generator, self.sampler.latents(256, self.rng))
-        buffer, latents, filled = None, [], 0
-        for start in range(0, self.pool_size, piece):
-            self.show_progress("pool", start, self.pool_size, start / self.passes_per_round)
-            latents.append(self.sampler.latents(min(piece, self.pool_size - start), self.rng))
-            points = self.distance.embed(draw(latents[-1]))
-            if buffer is None:
-                buffer = points.new_empty(pieces_per_chunk * piece, points.shape[1])
-            buffer[filled : filled + len(points)] = points
-            filled += len(points)
-            is_last = start + piece >= self.pool_size
-            is_cut = not is_last and time.monotonic() > deadline
-            if is_last or is_cut or filled == len(buffer):
-                yield torch.cat(latents), buffer[:filled]
-                latents, filled = [], 0
-            if is_cut:
-                if not is_late:
-                    logging.getLogger(__name__).warning(
-                        f"The time limit cut this pool to {start + piece:,} of {self.pool_size:,} samples."
-                    )
-                return
+            decode = QuantisedMLP(self.generator, self.sampler.latents(256, self.rng))
+        drawn = 0
+
+        def draw(count: int) -> tuple[Tensor, Tensor]:
+            nonlocal drawn
+            self.show_progress("pool", drawn, self.pool_size, drawn / self.passes_per_round)
+            latents, drawn = self.sampler.latents(count, self.rng), drawn + count
+            return latents, self.distance.embed(decode(latents))
+
+        yield from pool_chunks(draw, self.pool_size, self.sampler.batch_size, chunk_rows, deadline)
+        if drawn < self.pool_size and not is_late:
+            logging.getLogger(__name__).warning(
+                f"The time limit cut this pool to {drawn:,} of {self.pool_size:,} samples."
+            )
