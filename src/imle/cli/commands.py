@@ -1,6 +1,7 @@
 """What the commands share: `name=value` arguments, and errors as one message."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,10 +20,17 @@ def reporting_errors() -> Iterator[None]:
         sys.exit(130)
 
 
+def use_huge_pages() -> None:
+    """Before torch loads: on Linux, faulting in large activations page by page can cost a third of a step."""
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def run_command(command: Callable[..., None]) -> None:
     """Calls `command` with the `name=value` arguments. Hydra's grammar would trip over many paths."""
     from imle.runs.build import checked_settings
 
+    use_huge_pages()
     arguments = sys.argv[1:]
     if not arguments or {"-h", "--help"} & set(arguments):
         print(inspect.getdoc(command), file=sys.stdout if arguments else sys.stderr)

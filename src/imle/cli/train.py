@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from imle.cli.commands import reporting_errors
+from imle.cli.commands import reporting_errors, use_huge_pages
 from imle.errors import UserError
 
 _GROUPS = ("data", "model", "estimator", "matcher", "distance", "optimizer", "trainer", "logger")
@@ -28,6 +28,7 @@ def main(conf: Path | None = None) -> None:
     # A wheel carries the configs inside the package; an editable install reads the checkout's.
     conf = conf or next(path for path in (package / "conf", package.parents[1] / "conf") if path.is_dir())
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors arrive here, rather than as Hydra's tracebacks
+    use_huge_pages()
     with reporting_errors(), _at_exit:
         try:
             hydra.main(str(conf.resolve()), "config", version_base="1.3")(train)()

@@ -55,8 +55,8 @@ class _Winograd(torch.autograd.Function):
         outputs, inputs = weight.shape[:2]
         total = weight.new_zeros(_IN**2, outputs, inputs)
         for batch in _batches(images):
-            tiles = _tiles(gradient[batch], _OUT).reshape(_OUT**2, -1)
-            total.baddbmm_((from_output @ tiles).view(_IN**2, -1, outputs).mT, _transformed(images[batch]))
+            spread = _transformed(_tiles(gradient[batch], _OUT), from_output)
+            total.baddbmm_(spread.mT, _transformed_inputs(images[batch]))
         weight_gradient = (total.view(_IN**2, -1).T @ from_kernel).view_as(weight)
         return _convolve(gradient, weight, backwards=True), weight_gradient
 
@@ -69,16 +69,24 @@ def _convolve(images: Tensor, weight: Tensor, backwards: bool = False) -> Tensor
     filters = filters if backwards else filters.mT
     result = images.new_empty(*images.shape[:3], filters.shape[2])
     for batch in _batches(images):
-        tiles = _tiles(result[batch], _OUT)
-        products = torch.bmm(_transformed(images[batch]), filters)
-        tiles.copy_((from_output.T @ products.view(_IN**2, -1)).view_as(tiles))
+        products = torch.bmm(_transformed_inputs(images[batch]), filters).transpose(0, 1)
+        tiles = _tiles(result[batch], _OUT).permute(2, 3, 4, 0, 1, 5)
+        tiles.copy_(torch.bmm(from_output.T.expand(len(products), -1, -1), products).view(tiles.shape))
     return result
 
 
-def _transformed(images: Tensor) -> Tensor:
-    """(64, tiles, channels)"""
-    tiles = _tiles(nn.functional.pad(images, (0, 0, *[_KERNEL // 2] * 4)), _IN).reshape(_IN**2, -1)
-    return (_transforms(images.dtype)[2] @ tiles).view(_IN**2, -1, images.shape[3])
+def _transformed_inputs(images: Tensor) -> Tensor:
+    padded = nn.functional.pad(images, (0, 0, *[_KERNEL // 2] * 4))
+    return _transformed(_tiles(padded, _IN), _transforms(images.dtype)[2])
+
+
+def _transformed(tiles: Tensor, matrix: Tensor) -> Tensor:
+    """`matrix` times each tile: (64, tiles, channels)."""
+    length = tiles[0, 0].numel()
+    # Rows a power of two apart would evict each other from the cache, at twice the cost.
+    before, after = (tiles.new_empty(rows, length + 16)[:, :length] for rows in matrix.shape[::-1])
+    before.view(tiles.shape).copy_(tiles)
+    return torch.mm(matrix, before, out=after).unflatten(1, (-1, tiles.shape[-1]))
 
 
 def _tiles(images: Tensor, side: int) -> Tensor:

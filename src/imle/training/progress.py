@@ -75,7 +75,7 @@ class Forecast(lightning.Callback):
 
 def _samples_per_second(estimator: Estimator) -> float:
     sampler = estimator.sampler
-    latents = sampler.latents(max(4, min(256, int(3e10 / sampler.footprint.flops))), seeded(0))
+    latents = sampler.latents(max(16, min(256, int(1e11 / sampler.footprint.flops))), seeded(0))
     estimator.draw(latents[:1])
     started = time.perf_counter()
     estimator.draw(latents)
