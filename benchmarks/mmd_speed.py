@@ -1,8 +1,9 @@
 """Times `MMDEstimator.fit` beside the regmmd package, with the solver settings of its README.
 
-python benchmarks/mmd_speed.py
+python benchmarks/mmd_speed.py [--sizes 200 20000]
 """
 
+import argparse
 import warnings
 from functools import partial
 
@@ -40,9 +41,13 @@ def peer_fit(model, constant, x):
         return regmmd.MMDEstimator(model, start, constant, solver=SOLVER, random_state=0).fit(x.astype(float))
 
 
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("--sizes", type=int, nargs="+", default=[200, 2000, 20_000, 10**6])
+sizes = parser.parse_args().sizes
+
 print(describe(CPU))
 print("\n| Model | Fixed | n | imle, ms | regmmd, ms | Ratio | Target |\n|---|---|---|---|---|---|---|")
-for model, fixed, peer_model, constant, x, target in CASES:
+for model, fixed, peer_model, constant, x, target in (case for case in CASES if len(case[4]) in sizes):
     ours = measure(partial(MMDEstimator(model, fixed=fixed).fit, x), CPU, budget=0.3).seconds
     try:
         peer = measure(partial(peer_fit, peer_model, constant, x), CPU, budget=0.6, least=1).seconds
@@ -52,7 +57,7 @@ for model, fixed, peer_model, constant, x, target in CASES:
     print(f"| {model} | {', '.join(fixed)} | {len(x):,} | {ours * 1e3:.0f} | {comparison} |", flush=True)
 
 print()
-for x in RNG.normal(size=10**6), RNG.normal(size=(10**6, 2)):
+for x in [RNG.normal(size=10**6), RNG.normal(size=(10**6, 2))] * (10**6 in sizes):
     million = measure(lambda: MMDEstimator().fit(x).conf_int(), CPU, 0, 1)  # noqa: B023
     is_met = million.seconds < 10 and million.megabytes < 1000
     print(f"Gaussian rows {x.shape}, with intervals: {million.seconds:.1f} s, {million.megabytes:.0f} MB", end=" ")

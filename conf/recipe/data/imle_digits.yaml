@@ -6,4 +6,4 @@ estimator:
 optimizer:
   lr: 3e-3
 trainer:
-  max_epochs: 100
+  max_epochs: 40  # much longer, and it starts to copy its 1,197 examples

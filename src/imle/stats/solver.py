@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from imle.models.family import Params, Points
@@ -14,6 +16,7 @@ from imle.stats.coordinates import Coordinates
 Losses = Callable[[Params, Tensor], Tensor]  # parameters, rows (n, d) -> (n,)
 
 _FAR = 1e30  # the loss of parameters that overflow
+_thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @dataclass
@@ -51,14 +54,16 @@ class Problem:
     def descend(self, start: np.ndarray, iterations: int = 500) -> Descent:
         history: list[float] = []
         tight, loose = {"gtol": 1e-8, "ftol": 1e-14}, {"gtol": 1e-6, "ftol": 1e-9, "maxls": 12}
-        result = minimize(
-            self.loss_and_gradient,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            callback=lambda intermediate_result: history.append(intermediate_result.fun),
-            options={"maxiter": iterations, "maxcor": 25, **(tight if self.is_smooth else loose)},
-        )
+        # SciPy's BLAS threads have nothing to do here, and would spin against torch's at every step.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            result = minimize(
+                self.loss_and_gradient,
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                callback=lambda intermediate_result: history.append(intermediate_result.fun),
+                options={"maxiter": iterations, "maxcor": 25, **(tight if self.is_smooth else loose)},
+            )
         return Descent(result.x, result.fun, history or [result.fun])
 
     def best_start(self, starts: Sequence[np.ndarray]) -> Descent:
