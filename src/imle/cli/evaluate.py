@@ -29,15 +29,15 @@ def evaluate(
     """
     path = output_path(out, overwrite) if out else None
     from imle.metrics.evaluation import Evaluation
-    from imle.models.family import Fitted
     from imle.report.tables import as_text, score_rows
     from imle.runs.build import call
+    from imle.runs.fitted import is_fitted
     from imle.runs.folder import write_scores
     from imle.runs.trained import load, load_data
 
     trusted = trust.split(",")
     sampler = load(run, checkpoint, device, trusted)
-    if isinstance(sampler.model, Fitted):
+    if is_fitted(sampler.model):
         raise UserError(
             "this run fitted a family to all its rows, so none are held out: its estimates are in summary.txt"
         )

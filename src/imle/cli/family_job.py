@@ -17,8 +17,8 @@ from imle.models.family import Family, Fitted
 from imle.report.page import write_report
 from imle.report.plots import fit_over_data
 from imle.runs.build import build, call, unknown_setting
+from imle.runs.fitted import save_fitted
 from imle.runs.folder import RunFolder, write_scores
-from imle.runs.trained import save_fitted
 from imle.stats import IMLEEstimator, MMDEstimator
 from imle.stats.base import FamilyEstimator
 

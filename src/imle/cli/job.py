@@ -6,12 +6,10 @@ from typing import Any
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.runs.build import build, resolve
-from imle.runs.folder import RunFolder
-from imle.runs.trained import is_family
+from imle.runs.fitted import is_family
 
 
 def run_job(config: dict[str, Any], path: Path, sweep: str | None) -> float:
-    RunFolder(path).check_unused()
     splits = build(config["data"], "data")
     if not isinstance(splits, Splits):
         raise UserError(f"data._target_ must return imle.data.Splits, not {type(splits).__name__}")

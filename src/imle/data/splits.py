@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imle.models.condition import Condition
+
 
 @dataclass(frozen=True)
 class Split:
@@ -14,16 +16,24 @@ class Split:
 
     values: Tensor
     labels: Tensor | None = None
+    conditions: Tensor | None = None  # what a conditional model is given: labels (n,), or any tensor (n, ...)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, index: int | slice | Tensor) -> Tensor:
-        values = self.values[index]
-        return values.float().div_(255) if values.dtype == torch.uint8 else values.float()
+        return _as_floats(self.values, index)
+
+    def given(self, index: slice | Tensor) -> Tensor | None:
+        """The conditions of these examples, if there are any."""
+        if self.conditions is None:
+            return None
+        is_labels = self.conditions.ndim == 1 and not self.conditions.is_floating_point()
+        return self.conditions[index] if is_labels else _as_floats(self.conditions, index)
 
     def subset(self, index: slice | Tensor) -> "Split":
-        return Split(self.values[index], None if self.labels is None else self.labels[index])
+        labels, conditions = (None if extra is None else extra[index] for extra in (self.labels, self.conditions))
+        return Split(self.values[index], labels, conditions)
 
     def at_most(self, count: int) -> "Split":
         """A fixed random subset, so that sorted files give a fair one."""
@@ -32,12 +42,20 @@ class Split:
         return self.subset(torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count])
 
     def to(self, device: torch.device) -> "Split":
-        return Split(self.values.to(device), self.labels)
+        return Split(
+            self.values.to(device), self.labels, None if self.conditions is None else self.conditions.to(device)
+        )
+
+
+def _as_floats(values: Tensor, index: int | slice | Tensor) -> Tensor:
+    values = values[index]
+    return values.float().div_(255) if values.dtype == torch.uint8 else values.float()
 
 
 class Table(NamedTuple):
     columns: list[str]
     values: np.ndarray  # (n, d) in float64, in the file's order
+    condition_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,8 +67,17 @@ class Splits:
     modes: Tensor | None = None  # (k, d): the centres of a synthetic mixture
     mode_scale: float = 0.0  # the standard deviation around each
     table: Table | None = None  # all rows, if they came from one
+    label_names: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one example. Three dimensions mean an image: (channels, height, width), in [0, 1]."""
         return tuple(self.train.values.shape[1:])
+
+    @property
+    def condition(self) -> Condition | None:
+        if self.train.conditions is None:
+            return None
+        return Condition.of(
+            self.train.conditions, tuple(self.table.condition_columns if self.table else self.label_names)
+        )

@@ -3,6 +3,7 @@
 from imle.models.conv import ConvGenerator
 from imle.models.gaussian import Gaussian, GaussianMixture
 from imle.models.mlp import MLP
+from imle.models.residual import ResidualGenerator
 from imle.models.univariate import (
     Beta,
     Binomial,
@@ -31,6 +32,7 @@ __all__ = [
     "Geometric",
     "Pareto",
     "Poisson",
+    "ResidualGenerator",
     "Spike",
     "Uniform",
 ]

@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from imle.errors import UserError
+from imle.models.condition import Condition
 from imle.models.generator import Generator, mean_logit, require_images
 from imle.models.winograd import Conv2d
 
@@ -28,14 +29,15 @@ class ConvGenerator(Generator):
         depth: PositiveInt = 5,
         kernel_size: PositiveInt = 5,
         taper: PositiveInt = 1,
+        condition: Condition | None = None,
     ) -> None:
-        super().__init__(shape, latent_dim)
+        super().__init__(shape, latent_dim, condition)
         require_images(shape)
         if kernel_size % 2 == 0:
             raise UserError(f"kernel_size must be odd, not {kernel_size}")
         growth = 2 ** (_STAGES - 1)
         self.start = (-(-shape[1] // growth), -(-shape[2] // growth), width)
-        self.project = nn.Linear(latent_dim, self.start[0] * self.start[1] * width, bias=False)
+        self.project = nn.Linear(self.input_dim, self.start[0] * self.start[1] * width, bias=False)
         self.stages = nn.Sequential()
         channels = width
         for stage in range(_STAGES):
@@ -48,9 +50,9 @@ class ConvGenerator(Generator):
                 self.stages.extend([nn.BatchNorm2d(channels), nn.LeakyReLU(0.2, inplace=True)])
         self.output = nn.Conv2d(channels, shape[0], kernel_size, padding=kernel_size // 2)
 
-    def forward(self, latents: Tensor) -> Tensor:
+    def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
         # Channels last, which is the faster layout on tensor cores and in oneDNN, carries through every layer.
-        features = self.project(latents).unflatten(1, self.start).permute(0, 3, 1, 2)
+        features = self.project(self.joined(latents, conditions)).unflatten(1, self.start).permute(0, 3, 1, 2)
         images = self.output(self.stages(features))[:, :, : self.shape[1], : self.shape[2]]
         return images.float().sigmoid().contiguous()
 

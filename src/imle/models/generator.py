@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from imle.errors import UserError
+from imle.models.condition import Condition, ConditionVector
 
 
 def is_image(shape: Sequence[int]) -> bool:
@@ -21,14 +23,28 @@ def require_images(shape: Sequence[int]) -> None:
 
 
 class Generator(nn.Module):
-    """Maps standard normal latents (batch, latent_dim) to examples (batch, *shape) in the data's units."""
+    """Maps standard normal latents (batch, latent_dim), and any conditions, to examples (batch, *shape)."""
 
-    def __init__(self, shape: Sequence[int], latent_dim: int) -> None:
+    def __init__(self, shape: Sequence[int], latent_dim: int, condition: Condition | None) -> None:
         super().__init__()
-        self.shape, self.latent_dim = tuple(shape), latent_dim
+        self.shape, self.latent_dim, self.condition = tuple(shape), latent_dim, condition
+        self.given = ConditionVector(condition) if condition else None
+        self.input_dim = latent_dim + (self.given.width if self.given else 0)
+
+    def joined(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
+        """What the first layer sees: (batch, input_dim)"""
+        return torch.cat([latents, self.given(conditions)], 1) if self.given else latents
 
     def calibrate(self, examples: Tensor) -> None:
         """Moves an untrained model's output to where the data lie, which spares it the first rounds."""
+
+
+def calibrate(model: nn.Module, examples: Tensor, conditions: Tensor | None) -> None:
+    """Shows a built-in network some of the data. Other modules are left as they are."""
+    if isinstance(model, Generator):
+        model.calibrate(examples)
+        if model.given and conditions is not None:
+            model.given.calibrate(conditions)
 
 
 def mean_logit(mean: Tensor) -> Tensor:

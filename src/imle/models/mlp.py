@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from imle.errors import UserError
+from imle.models.condition import Condition
 from imle.models.generator import Generator, is_image, mean_logit, require_images
 
 
@@ -25,24 +26,25 @@ class MLP(Generator):
         width: PositiveInt | list[PositiveInt] = 1200,
         depth: PositiveInt = 2,
         images_only: bool = False,
+        condition: Condition | None = None,
     ) -> None:
         latent_dim = latent_dim or min(16, math.prod(shape))
-        super().__init__(shape, latent_dim)
+        super().__init__(shape, latent_dim, condition)
         if images_only:
             require_images(shape)
         widths = [width] * depth if isinstance(width, int) else width
         if len(widths) != depth:
             raise UserError(f"depth is {depth}, but {len(widths)} widths are listed")
         self.hidden = nn.Sequential()
-        for inputs, outputs in pairwise([latent_dim, *widths]):
+        for inputs, outputs in pairwise([self.input_dim, *widths]):
             self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
         self.output = nn.Linear(widths[-1], math.prod(shape))
         if not is_image(shape):
             self.register_buffer("offset", torch.zeros(self.shape))
             self.register_buffer("scale", torch.ones(self.shape))
 
-    def forward(self, latents: Tensor) -> Tensor:
-        outputs = self.output(self.hidden(latents)).float().unflatten(1, self.shape)
+    def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
+        outputs = self.output(self.hidden(self.joined(latents, conditions))).float().unflatten(1, self.shape)
         return outputs.sigmoid() if is_image(self.shape) else self.offset + self.scale * outputs
 
     @torch.no_grad()

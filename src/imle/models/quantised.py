@@ -15,7 +15,8 @@ _HEADROOM = 1.25  # over the largest activation that calibration saw
 
 def can_quantise(model: nn.Module) -> TypeGuard[MLP]:
     """Images only: bytes are too coarse for other data."""
-    return type(model) is MLP and is_image(model.shape) and model.output.weight.is_cpu and has_int8()
+    is_plain = type(model) is MLP and is_image(model.shape) and not model.condition
+    return is_plain and next(model.parameters()).is_cpu and has_int8()
 
 
 class QuantisedMLP:

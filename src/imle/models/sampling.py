@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from imle.errors import UserError
+from imle.models.condition import Condition, inputs
 
 _LATENT_BLOCK = 1024  # fixed, so that a seed gives the same latents however many are asked for
 _ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
@@ -47,12 +49,14 @@ class Sampler:
     """A model with its prior, N(0, I).
 
     `latent_dim` defaults to the model's attribute of that name, else to the inputs of its first linear layer.
-    `columns` names the values of a sample, if the data were a table.
+    `columns` names the values of a sample, if the data were a table. A conditional model says what it takes in
+    an attribute `condition`.
     """
 
     def __init__(self, model: nn.Module, latent_dim: int | None = None, columns: list[str] | None = None) -> None:
         self.model, self.columns = model, columns
         self.latent_dim: int = latent_dim or getattr(model, "latent_dim", 0) or _first_inputs(model)
+        self.condition: Condition | None = getattr(model, "condition", None)
         self.footprint = self._measure()
 
     @property
@@ -68,32 +72,56 @@ class Sampler:
         fitting = _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation
         return 2 ** min(16, max(5, fitting.bit_length() - 1))
 
-    def sample(self, n: int, seed: int | None = None) -> Tensor:
-        """n examples (n, *shape) on the CPU. A seed gives the same ones each time; None gives new ones."""
+    def sample(self, n: int, seed: int | None = None, condition: Any = None, *, label: Any = None) -> Tensor:
+        """n examples (n, *shape) on the CPU. A seed gives the same ones each time; None gives new ones.
+
+        A conditional model takes one `condition` or `label` for all samples, or one for each.
+        Without a label, each class is drawn as often as the data have it.
+        """
         if n < 0:
             raise UserError(f"cannot draw {n} samples")
         samples, done = torch.empty(n, *self.footprint.shape, dtype=self.dtype), 0
-        for batch in self.batches(n, seed):
+        for batch in self.batches(n, seed, self.conditions(n, seed, condition if label is None else label)):
             samples[done : done + len(batch)] = batch
             done += len(batch)
         return samples
 
-    def batches(self, n: int, seed: int | None = None) -> Iterator[Tensor]:
+    def conditions(self, n: int, seed: int | None, given: Any = None) -> Tensor | None:
+        """The conditions of `sample`, checked."""
+        if self.condition is None:
+            if given is not None:
+                raise UserError("this model is not conditional: it takes no label or condition")
+            return None
+        if given is None:
+            return self.condition.draw(n, None if seed is None else seeded(seed, 0))
+        return self.condition.for_samples(n, given)
+
+    def batches(self, n: int, seed: int | None = None, conditions: Tensor | None = None) -> Iterator[Tensor]:
         """The samples of `sample`, a batch at a time."""
-        rng = None if seed is None else seeded(seed)
-        for start in range(0, n, _LATENT_BLOCK):
-            latents = torch.randn(_LATENT_BLOCK, self.latent_dim, generator=rng)[: n - start]
-            for batch in latents.split(self.batch_size):
-                yield self.decode(batch).cpu()
+        rng, size = None if seed is None else seeded(seed), min(self.batch_size, _LATENT_BLOCK)
+        for block in range(0, n, _LATENT_BLOCK):
+            latents = torch.randn(_LATENT_BLOCK, self.latent_dim, generator=rng)[: n - block]
+            for start in range(0, len(latents), size):
+                given = None if conditions is None else conditions[block + start : block + start + size]
+                yield self.decode(latents[start : start + size], given).cpu()
 
     def latents(self, n: int, rng: torch.Generator) -> Tensor:
         return torch.randn(n, self.latent_dim, generator=rng, device=rng.device).to(self.device)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
         """The examples for these latents, on the model's device."""
+        device, dtype = self.device, self.dtype
+        if conditions is not None and conditions.is_floating_point():
+            conditions = conditions.to(dtype)
+        pieces = zip(*(whole.split(self.batch_size) for whole in inputs(latents, conditions)), strict=True)
         with evaluating(self.model):
-            batches = [self.model(batch.to(self.device)).to(self.dtype) for batch in latents.split(self.batch_size)]
+            batches = [self.model(*(part.to(device) for part in piece)).to(dtype) for piece in pieces]
         return batches[0] if len(batches) == 1 else torch.cat(batches)
+
+    def blank_inputs(self, n: int) -> tuple[Tensor, ...]:
+        """Arguments of the right shapes for the model's `forward`."""
+        conditions = self.condition.blank(n).to(self.device) if self.condition else None
+        return inputs(torch.zeros(n, self.latent_dim, device=self.device), conditions)
 
     def check_fits(self, shape: Sequence[int]) -> None:
         if tuple(shape) != self.footprint.shape:
@@ -120,7 +148,7 @@ class Sampler:
         hooks = [module.register_forward_hook(count) for module in self.model.modules()]
         try:
             with evaluating(self.model):
-                shape = self.model(torch.zeros(2, self.latent_dim, device=self.device)).shape[1:]
+                shape = self.model(*self.blank_inputs(2)).shape[1:]
         finally:
             for hook in hooks:
                 hook.remove()

@@ -8,8 +8,8 @@ import torch
 
 from imle.errors import UserError
 from imle.files import replacing
-from imle.models.family import Fitted
 from imle.models.sampling import Sampler
+from imle.runs.fitted import is_fitted
 
 
 def export_model(sampler: Sampler, path: Path) -> None:
@@ -17,7 +17,7 @@ def export_model(sampler: Sampler, path: Path) -> None:
     ending = path.suffix.lower()
     if ending not in (".onnx", ".pt2"):
         raise UserError(f"cannot export to {path.name}: end the name in .onnx or .pt2")
-    if isinstance(sampler.model, Fitted):
+    if is_fitted(sampler.model):
         raise UserError("only networks are exported: a family's parameters are in the run's metrics.json")
     example, batch = torch.zeros(2, sampler.latent_dim), torch.export.Dim("batch")
     program = torch.export.export(sampler.model.eval(), (example,), dynamic_shapes=({0: batch},))

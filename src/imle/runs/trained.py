@@ -10,13 +10,12 @@ from torch import nn
 import imle.data
 import imle.models
 from imle.errors import UserError
-from imle.files import replacing
 from imle.hardware import choose_device
-from imle.models.family import Family, Fitted
 from imle.models.sampling import Sampler
 from imle.models.simulator import Simulator
 from imle.runs.build import call, stored_target
-from imle.runs.folder import FORMAT_VERSION, RunFolder
+from imle.runs.fitted import is_family, restore_fitted
+from imle.runs.folder import RunFolder
 
 
 def load(
@@ -52,30 +51,9 @@ def load(
         ) from error
 
 
-def is_family(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Family)
-
-
-def checkpoint_header(sampler: Sampler) -> dict[str, Any]:
-    """What `load` needs beside the weights, as plain values."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "shape": list(sampler.footprint.shape),
-        "latent_dim": sampler.latent_dim,
-        "columns": sampler.columns,
-    }
-
-
-def save_fitted(folder: RunFolder, model: Fitted, columns: list[str] | None) -> None:
-    params = {name: value.data for name, value in zip(model.names, model.values, strict=True)}
-    with replacing(folder.checkpoint("last")) as partial, partial.open("wb") as file:
-        torch.save(checkpoint_header(Sampler(model, columns=columns)) | {"params": params}, file)
-
-
 def _restore(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> nn.Module:
     if is_family(kind):
-        settings.pop("fixed", None)
-        return Fitted(call(kind, settings, "model"), stored["params"], *stored["shape"])
+        return restore_fitted(kind, settings, stored)
     # Initial weights are random, and must not move the caller's random stream.
     with torch.random.fork_rng(devices=[]):
         model = call(kind, settings, "model", shape=tuple(stored["shape"]))

@@ -18,7 +18,7 @@ from imle.data.splits import Split
 from imle.errors import UserError
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest
-from imle.runs.trained import checkpoint_header
+from imle.runs.header import checkpoint_header
 from imle.training.budget import spent
 from imle.training.datamodule import take_splits
 
