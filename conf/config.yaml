@@ -4,6 +4,11 @@ defaults:
   - optimizer: adam
   - estimator: imle
   - distance: euclidean
+  - loss: squared
+  - rematching: everyone
+  - rejection: none
+  - codes: none
+  - condition: none
   - data: digits  # it also picks the model that suits it
   - matcher: auto
   - trainer: default
@@ -20,7 +25,7 @@ validations: 10  # at even shares of the budget, and once after the first epoch
 evaluation:
   samples: 10000
   split: test  # or validation, while tuning
-  features: auto  # classifier, values, inception, or a Hugging Face model's name
+  features: auto  # classifier, thumbnail, values, inception, or a Hugging Face model's name
   resolution: null  # pixels, for a Hugging Face model; its own by default
 
 intervals:  # of a family's parameters
@@ -45,4 +50,4 @@ hydra:
   help:
     app_name: imle-train
     header: Fits a model that can be sampled to data, and writes a run folder.
-    footer: Choose with group=option, change with name=value, and sweep with -m name=a,b.
+    footer: Choose with group=option, change with name=value, and sweep with -m name=a,b. resume=RUN goes on with a run.

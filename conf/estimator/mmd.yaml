@@ -7,3 +7,4 @@ free_mass: null  # whether the share of outliers is fitted too; by default for g
 steps: 20  # per epoch
 batch_size: 500  # samples and examples per step
 warmup_steps: 20
+average: null  # the decay of a moving average of the weights

@@ -3,6 +3,8 @@ max_epochs: 100  # one epoch is one matching and its steps
 max_time: null  # DD:HH:MM:SS
 accelerator: auto  # cuda if there is one, else cpu
 devices: 1
+num_nodes: 1
+strategy: auto  # DDP for several devices; ddp_spawn within a multirun
 precision: auto  # bf16-mixed for images where the hardware has it, else 32-true
 accumulate_grad_batches: 1
 gradient_clip_val: null

@@ -6,26 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from imle.pairwise import nearest
     from imle.runs.trained import load
+    from imle.training.autoencoder import Autoencoder
     from imle.training.datamodule import DataModule
     from imle.training.gan import GAN
     from imle.training.imle import IMLE
     from imle.training.mmd import MMD
+    from imle.training.variants import AdaptiveRematching, Rejection
 
-__all__ = ["GAN", "IMLE", "MMD", "DataModule", "load", "nearest"]
+__all__ = ["GAN", "IMLE", "MMD", "AdaptiveRematching", "Autoencoder", "DataModule", "Rejection", "load", "nearest"]
 
 # torch and Lightning take seconds to import, so each name is fetched on first use.
 _HOMES = {
+    "AdaptiveRematching": "imle.training.variants",
+    "Autoencoder": "imle.training.autoencoder",
     "DataModule": "imle.training.datamodule",
     "GAN": "imle.training.gan",
     "IMLE": "imle.training.imle",
     "MMD": "imle.training.mmd",
+    "Rejection": "imle.training.variants",
     "load": "imle.runs.trained",
     "nearest": "imle.pairwise",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "metrics", "models", "pairwise", "stats"):
+    if name in ("data", "metrics", "models", "objectives", "pairwise", "stats"):
         return import_module(f"imle.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'imle' has no attribute {name!r}")

@@ -23,7 +23,7 @@ def evaluate(
     """Scores a trained model beside real data. The run folder is left as it is.
 
     usage: imle-evaluate run=RUN [samples=10000] [split=test|validation] [checkpoint=last|best]
-                         [features=auto|classifier|values|inception|HUGGING/FACE-NAME] [resolution=PIXELS]
+                         [features=auto|classifier|thumbnail|values|inception|HUGGING/FACE-NAME] [resolution=PIXELS]
                          [data.root=FOLDER] [data.path=FILE] [device=auto|cpu|cuda]
                          [trust=my.own.Model,my.own.reader] [out=scores.json] [overwrite=true]
     """
@@ -32,7 +32,7 @@ def evaluate(
     from imle.report.tables import as_text, score_rows
     from imle.runs.build import call
     from imle.runs.fitted import is_fitted
-    from imle.runs.folder import write_scores
+    from imle.runs.folder import RunFolder, write_scores
     from imle.runs.trained import load, load_data
 
     trusted = trust.split(",")
@@ -45,8 +45,10 @@ def evaluate(
     splits = load_data(run, trusted, **{name: place for name, place in places.items() if place})
     sampler.check_fits(splits.shape)
     settings = {"samples": samples, "split": split, "features": features, "resolution": resolution}
-    evaluation = call(Evaluation, settings, "", splits)
-    scores = evaluation(evaluation.draw(sampler).to(sampler.device))
+    evaluation = call(
+        Evaluation, settings, "", splits, trained_on=(RunFolder(run).read_config().get("distance") or {}).get("network")
+    )
+    scores = evaluation.score_model(sampler, evaluation.draw(sampler))
     print(f"{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     if path:
         write_scores(path, scores)

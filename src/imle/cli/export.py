@@ -13,7 +13,8 @@ def export(
     usage: imle-export run=RUN out=FILE [checkpoint=last|best] [trust=my.own.Model] [overwrite=true]
 
     out ends in .onnx, or in .pt2 for torch.export. The model maps `latents`, float32 draws from N(0, 1) of
-    shape (batch, latent size), to `samples` in the data's shape and units.
+    shape (batch, latent size), to `samples` in the data's shape and units. A conditional model also takes
+    `conditions`: int64 labels of shape (batch,), or float32 values.
     """
     path = output_path(out, overwrite)
     from imle.runs.export import export_model
@@ -22,7 +23,8 @@ def export(
     sampler = load(run, checkpoint, trust=trust)
     export_model(sampler, path)
     shape = ", ".join(map(str, sampler.footprint.shape))
-    print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1) -> samples (batch, {shape})")
+    given = f" and conditions {('batch', *sampler.condition.shape)}".replace("'", "") if sampler.condition else ""
+    print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1){given} -> samples (batch, {shape})")
 
 
 def main() -> None:

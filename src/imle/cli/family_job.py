@@ -12,11 +12,11 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from imle.data.splits import Splits
-from imle.errors import UserError
+from imle.errors import UserError, unknown_setting
 from imle.models.family import Family, Fitted
 from imle.report.page import write_report
 from imle.report.plots import fit_over_data
-from imle.runs.build import build, call, unknown_setting
+from imle.runs.build import build, call
 from imle.runs.fitted import save_fitted
 from imle.runs.folder import RunFolder, write_scores
 from imle.stats import IMLEEstimator, MMDEstimator
@@ -37,7 +37,8 @@ def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: st
         scores |= {f"{column}/{name}": value for column, value in row.items()}
 
     folder, columns = RunFolder(path), splits.table.columns if splits.table else None
-    folder.create(config)
+    with folder.writing(config):
+        pass
     save_fitted(folder, estimator.model_, columns)
     write_scores(folder.scores_file, scores)
     folder.summary_file.write_text(summary + "\n", encoding="utf-8")

@@ -1,115 +1,172 @@
 """One job for a network: build everything, so that mistakes show first; then train, score and report."""
 
 import logging
-import time
+import shlex
+import sys
 import warnings
-from contextlib import nullcontext
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import lightning
 import torch
-from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
+from torch import nn
 
+from imle.cli.estimators import build_estimators, build_model
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.metrics.evaluation import Evaluation
-from imle.models.generator import Generator, is_image
+from imle.models.code_space import CodeSpace
+from imle.models.generator import is_image
+from imle.models.sampling import Sampler
 from imle.pairwise import nearest
 from imle.report.figures import run_figures
 from imle.report.page import write_report
 from imle.report.plots import curves
 from imle.report.tables import as_text, score_rows
-from imle.runs.build import bind, build, call
+from imle.runs.build import build, call
 from imle.runs.folder import RunFolder, write_scores
-from imle.training.checkpoints import Checkpoints, ValidationSchedule
-from imle.training.datamodule import DataModule
-from imle.training.estimator import Diverged, Estimator
-from imle.training.loggers import csv_logger
-from imle.training.progress import Forecast, ProgressBar
-from imle.training.snapshots import Snapshots
+from imle.runs.networks import restore_weights
+from imle.training.autoencoder import Autoencoder
+from imle.training.budget import Budget
+from imle.training.estimator import Estimator, Interrupted
+from imle.training.fits import Done, Fits
+from imle.training.limits import check_fit
 from imle.training.trainer import make_trainer
+from imle.training.validation import held_out_distance
 
 
-def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None) -> float:
-    _quieten_libraries()
-    folder, snapshots = RunFolder(path), Snapshots()
-    remote = build(config["logger"], "logger") if config["logger"] else None
+def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None, is_resuming: bool) -> float:
+    quieten_libraries()
+    folder, trainer = RunFolder(path), make_trainer(config["trainer"], is_image(splits.shape), [])
+    is_first, device = trainer.is_global_zero, trainer.strategy.root_device
+    if is_first and not is_resuming:
+        folder.check_unused()
+    remote = build(config["logger"], "logger") if config["logger"] and is_first else None
+    if remote:
+        config["logger"]["id"] = remote.id
     lightning.seed_everything(config["seed"], verbose=False)
-    estimator = _build_estimator(config, splits)
-    callbacks = [
-        Forecast(),
-        ValidationSchedule(config["validations"]),
-        Checkpoints(folder),
-        snapshots,
-        ProgressBar(),
-    ]
-    trainer = make_trainer(config["trainer"], is_image(splits.shape), callbacks)
-    if not estimator.automatic_optimization and (trainer.accumulate_grad_batches > 1 or trainer.gradient_clip_val):
-        raise UserError("the GAN baseline has no gradient accumulation or clipping")
-    device = trainer.strategy.root_device
-    if config["estimator"].get("matcher") == "keops":  # it finds out what it lacks only when it compiles
-        probe = splits.train[:2].to(device)
-        nearest(probe, probe, backend="keops")
-    evaluation = call(Evaluation, config["evaluation"], "evaluation", splits)
+    model = build_model(config, splits, device, trainer.num_devices)
+    estimators = build_estimators(config, model, splits)
+    _check(config, estimators, splits, trainer, sweep)
+    evaluation = call(
+        Evaluation, config["evaluation"], "evaluation", splits, trained_on=config["distance"].get("network")
+    )
+    if is_resuming:
+        _check_resumable(folder, model, estimators, splits, Budget.of(config["trainer"]))
 
-    folder.create(config)
-    with remote.run(path, config, sweep) if remote else nullcontext() as dashboard:
-        trainer.loggers = [csv_logger(path), *([dashboard] if dashboard else [])]
-        progress = _fit(trainer, estimator, splits, folder)
+    with ExitStack() as stack:
+        if is_first:
+            stack.enter_context(folder.writing(config, is_new=not is_resuming))
+        dashboard = stack.enter_context(remote.run(path, config, sweep)) if remote else None
+        fits = Fits(folder, config["trainer"], config["validations"], splits, dashboard, is_resuming)
+        try:
+            if isinstance(model, CodeSpace) and isinstance(estimators[0], Autoencoder):
+                done = fits.in_code_space(model, estimators[0], estimators[1], config["codes"]["share"])
+            else:
+                done = fits.directly(estimators[0])
+        except Interrupted:
+            if is_first:
+                print(f"Stopped. To go on: imle-train {shlex.quote(f'resume={path}')}", file=sys.stderr)
+            raise
+        if not is_first:
+            return 0.0
         print("Scoring…", flush=True)
-        estimator.to(device)
-        samples = evaluation.draw(estimator.sampler)
-        scores = progress | evaluation(samples.to(device))
+        restore_weights(model, folder.read_checkpoint("last")["state_dict"])
+        latent_dim = None if isinstance(model, CodeSpace) else estimators[0].sampler.latent_dim
+        sampler = Sampler(model.to(device), latent_dim, estimators[0].sampler.columns)
+        scores = {"epochs": done.used.epochs, "seconds": done.used.seconds}
+        scores["val/match_distance"] = held_out_distance(sampler, splits.validation, config["seed"])
+        samples = evaluation.draw(sampler)
+        scores |= evaluation.score_model(sampler, samples)
         write_scores(folder.scores_file, scores)
-        figures = run_figures(estimator.sampler, samples, splits.train, snapshots.by_epoch)
-        figures["curves"] = curves(folder.read_history())
+        figures = run_figures(sampler, samples, splits, done.snapshots) | {"curves": curves(folder.read_history())}
         folder.save_figures(figures)
         if remote:
-            remote.log_results(dashboard, scores, figures, trainer.current_epoch - 1)
-    write_report(folder)
+            remote.log_results(dashboard, scores, figures, done.used.epochs - 1)
+        write_report(folder)
     print(f"\n{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     print(f"Pictures: {folder.figures}\nReport:   {folder.report}", flush=True)
     return scores["val/match_distance"]
 
 
-def _build_estimator(config: dict[str, Any], splits: Splits) -> Estimator:
-    model = build(config["model"], "model", shape=splits.shape)
-    if isinstance(model, Generator):
-        model.calibrate(splits.train.at_most(4096)[:])
-    build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
-    settings = {
-        name: build(value, name) if isinstance(value, dict) else value for name, value in config["estimator"].items()
-    }
-    if settings.pop("free_mass", None):
-        raise UserError("estimator.free_mass is for families, not networks")
-    estimator = build(
-        settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=config["seed"]
-    )
-    estimator.sampler.check_fits(splits.shape)
-    estimator.sampler.columns = splits.table.columns if splits.table else None
-    return estimator
+def _check(
+    config: dict[str, Any], estimators: list[Estimator], splits: Splits, trainer: lightning.Trainer, sweep: str | None
+) -> None:
+    """What would fail, or train wrongly, only later."""
+    launcher, device = trainer.strategy.launcher, trainer.strategy.root_device
+    if (
+        sweep
+        and isinstance(launcher, _SubprocessScriptLauncher)
+        and not launcher.cluster_environment.creates_processes_externally
+    ):
+        raise UserError(
+            "in a multirun, DDP's other processes would each run the whole sweep again: add trainer.strategy=ddp_spawn, "
+            "or let SLURM start them with hydra/launcher=submitit_slurm"
+        )
+    for estimator in estimators:
+        examples = splits.train
+        if estimator is not estimators[0]:  # it will fit codes
+            examples = replace(
+                examples, values=torch.zeros(1, *estimator.sampler.footprint.shape).expand(len(examples), -1)
+            )
+        estimator.check(examples, trainer.world_size)
+        check_fit(
+            estimator,
+            examples,
+            device,
+            trainer.num_devices,
+            "codes" if isinstance(estimator, Autoencoder) else "estimator",
+        )
+        if not estimator.automatic_optimization and (trainer.accumulate_grad_batches > 1 or trainer.gradient_clip_val):
+            raise UserError("the GAN baseline has no gradient accumulation or clipping")
+    if len(estimators) > 1:
+        Budget.of(config["trainer"]).part(config["codes"]["share"])
+    if config["distance"].get("network") and not is_image(splits.shape):
+        raise UserError(f"a perceptual distance is for images, but the data have shape {splits.shape}")
+    if config["estimator"].get("matcher") == "keops":  # it finds out what it lacks only when it compiles
+        probe = splits.train[:2].to(device)
+        nearest(probe, probe, backend="keops")
 
 
-def _fit(trainer: lightning.Trainer, estimator: Estimator, splits: Splits, folder: RunFolder) -> dict[str, float]:
-    started = time.perf_counter()
+def _check_resumable(
+    folder: RunFolder, model: nn.Module, estimators: list[Estimator], splits: Splits, budget: Budget
+) -> None:
+    """Before anything in the folder changes."""
+    used, path = Done().used, folder.checkpoint("last")
+    if not path.exists():
+        return
+    stored = folder.read_checkpoint("last")
     try:
-        trainer.fit(estimator, datamodule=DataModule(splits))
-    except MisconfigurationException as error:
-        raise UserError(f"trainer: {error}") from error
-    except Diverged as error:
-        last = folder.checkpoint("last")
-        kept = f"The last good checkpoint is {last}." if last.exists() else "No epoch was good enough to save."
-        raise UserError(f"training stopped: {error}. {kept} Try a lower optimizer.lr.") from error
-    return {
-        "epochs": trainer.current_epoch,
-        "seconds": time.perf_counter() - started,
-        "val/match_distance": estimator.held_out_distance(),
-    }
+        estimator = {type(estimator).__name__: estimator for estimator in estimators}[stored["training"]["estimator"]]
+        for module, weights, prefix in (
+            (estimator, stored["training"]["weights"], ""),
+            (model, stored["state_dict"], "generator."),
+        ):
+            if _shapes(module.state_dict(prefix=prefix)) != _shapes(weights):
+                raise KeyError(prefix)
+        if estimator is not estimators[0]:
+            used = Done.of(folder.read_checkpoint("codes")).used
+        used += Done.of(stored).used
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path} does not hold the training state of the model that config.yaml describes") from error
+    if (count := stored["training"]["examples"]) != len(splits.train):
+        raise UserError(f"the run trained on {count:,} examples, and its data now have {len(splits.train):,}")
+    if used.epochs > budget.epochs or used.steps > budget.steps:
+        raise UserError(
+            f"the run has done {used.epochs:,} epochs and {used.steps:,} steps: a new budget is the new total"
+        )
 
 
-def _quieten_libraries() -> None:
-    """Banners and tips, and a deprecation between Lightning and torch that no user can act on."""
+def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
+
+
+def quieten_libraries() -> None:
+    """Banners and tips, and warnings that no user can act on."""
     for name in "lightning.pytorch", "lightning.fabric":
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*LeafSpec.*")
+    for message in ".*LeafSpec.*", ".*resuming from a checkpoint that ended.*", ".*in eval mode at the start.*":
+        warnings.filterwarnings("ignore", message)

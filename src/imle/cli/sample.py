@@ -12,6 +12,8 @@ def sample(
     out: str,
     n: PositiveInt = 64,
     seed: int = 0,
+    label: str | None = None,
+    condition: str | None = None,
     checkpoint: Literal["last", "best"] = "last",
     device: str = "auto",
     trust: str = "",
@@ -20,16 +22,21 @@ def sample(
     """Draws samples from a trained model.
 
     usage: imle-sample run=RUN out=FILE [n=64] [seed=0] [checkpoint=last|best] [device=auto|cpu|cuda]
-                       [trust=my.own.Model] [overwrite=true]
+                       [label=3,7] [condition=FILE] [trust=my.own.Model] [overwrite=true]
 
     out ends in .png for one picture, in .npy or .csv for the values, or names a folder for a PNG each.
+    A conditional model draws n samples for each label, or for each condition in a table, an .npy file, an image
+    or a folder of images.
     """
     path = output_path(out, overwrite)
+    from imle.data.given import read_given
     from imle.report.samples import write_samples
     from imle.runs.trained import load
 
-    write_samples(load(run, checkpoint, device, trust), n, seed, path, as_folder=out.endswith("/") or path.is_dir())
-    print(f"Wrote {n:,} samples to {path}")
+    sampler = load(run, checkpoint, device, trust)
+    given = read_given(sampler.condition, label, condition)
+    total = write_samples(sampler, n, seed, path, out.endswith("/") or path.is_dir(), given)
+    print(f"Wrote {total:,} samples to {path}")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from imle.data.splits import Split, Splits
 from imle.errors import UserError
+from imle.memory import require_memory
 
 
 def digits() -> Splits:
@@ -33,6 +34,7 @@ def gaussian_grid(
     """
     if rare_modes > side**2:
         raise UserError(f"rare_modes is {rare_modes}, but there are only {side**2} modes")
+    require_memory({"lower data.size": 48 * size, "lower data.side": 32 * side**2})
     rng = torch.Generator().manual_seed(0)
     line = 2.0 * torch.arange(side) - (side - 1)
     modes = torch.cartesian_prod(line, line)

@@ -1,6 +1,7 @@
 """What every reader returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +36,16 @@ class Split:
         labels, conditions = (None if extra is None else extra[index] for extra in (self.labels, self.conditions))
         return Split(self.values[index], labels, conditions)
 
+    def some_rows(self, count: int) -> Tensor:
+        """A fixed random choice, so that sorted files give a fair one."""
+        return torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count]
+
     def at_most(self, count: int) -> "Split":
-        """A fixed random subset, so that sorted files give a fair one."""
-        if len(self) <= count:
-            return self
-        return self.subset(torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count])
+        return self if len(self) <= count else self.subset(self.some_rows(count))
+
+    def glimpse(self) -> "Split":
+        """Enough examples to tell where the data lie, and few enough to hold as floats."""
+        return self.at_most(max(16, min(4096, 2**24 // self.values[0].numel())))
 
     def to(self, device: torch.device) -> "Split":
         return Split(
@@ -53,9 +59,14 @@ def _as_floats(values: Tensor, index: int | slice | Tensor) -> Tensor:
 
 
 class Table(NamedTuple):
+    """All rows, in float64 and in the file's order. With a target, `columns` are the target's."""
+
     columns: list[str]
-    values: np.ndarray  # (n, d) in float64, in the file's order
-    condition_columns: tuple[str, ...] = ()
+    values: np.ndarray
+    conditions: np.ndarray | None = None  # the other columns, with text as indicators
+    condition: Condition | None = None
+    classes: tuple[str, ...] = ()  # of a target that is text, whose values then count them from 0
+    lines: np.ndarray | None = None  # of each row in a text file
 
 
 @dataclass(frozen=True)
@@ -76,8 +87,9 @@ class Splits:
 
     @property
     def condition(self) -> Condition | None:
-        if self.train.conditions is None:
-            return None
-        return Condition.of(
-            self.train.conditions, tuple(self.table.condition_columns if self.table else self.label_names)
-        )
+        if self.table:
+            return self.table.condition
+        return None if self.train.conditions is None else Condition.of(self.train.conditions, self.label_names)
+
+    def map(self, change: Callable[[Split], Split]) -> "Splits":
+        return replace(self, train=change(self.train), validation=change(self.validation), test=change(self.test))

@@ -1,23 +1,28 @@
 """Every score of a model, each beside the score that real data get in its place."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from imle.data.splits import Splits
+from imle.data.splits import Split, Splits
 from imle.errors import UserError
 from imle.metrics.base import SampleMetric
+from imle.metrics.conditional import label_agreement, own_distances
 from imle.metrics.distribution import FrechetDistance, KernelDistance
 from imle.metrics.features import load_features
 from imle.metrics.manifold import PrecisionRecall
 from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
-from imle.models.sampling import Sampler
+from imle.models.sampling import Sampler, seeded
+from imle.objectives.kernels import column_spreads
 
 _MOST_REAL, _FEWEST = 10_000, 4
+_MOST_VALUES = 2**26  # in one set of examples
+_DRAWS = 10  # for each input
 _STANDARD_NAMES = {"inception/frechet": "inception/fid", "inception/kernel": "inception/kid"}
 
 
@@ -30,6 +35,7 @@ class Evaluation:
         split: "validation" while tuning, "test" for a final figure.
         features: see `load_features`.
         resolution: the side, in pixels, at which a Hugging Face model sees the images.
+        trained_on: the network of a perceptual distance, whose features would flatter the model.
     """
 
     def __init__(
@@ -39,40 +45,102 @@ class Evaluation:
         split: Literal["test", "validation"] = "test",
         features: str = "auto",
         resolution: PositiveInt | None = None,
+        trained_on: str | None = None,
     ) -> None:
         if min(len(splits.train), len(splits.validation), len(splits.test)) < _FEWEST:
             raise UserError(f"scoring needs at least {_FEWEST} examples in each split")
-        self.splits, self.split, self.count = splits, split, min(samples, len(splits.train))
+        if trained_on and _same_network(features, trained_on):
+            raise UserError(f"the model trains on the features of {trained_on}, so it cannot be scored in them too")
+        self.most = max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.train[0].numel()))
+        self.splits, self.split = splits, split
+        self.count = min(samples, len(splits.train), max(_FEWEST, _MOST_VALUES // splits.train[0].numel()))
+        self.held_out, self.other = (splits.test, splits.validation)[:: 1 if split == "test" else -1]
         self.features = load_features(features, splits.train, resolution)
 
     def draw(self, sampler: Sampler) -> Tensor:
-        return sampler.sample(sampler.affordable(self.count), seed=0)
+        """Where each example has its own condition, one sample for each of the other held-out split."""
+        count = sampler.affordable(self.count)
+        if not sampler.has_own_conditions:
+            return sampler.sample(count, seed=0)
+        inputs = self.other.at_most(count)
+        return sampler.sample(len(inputs), seed=0, condition=inputs.given(slice(None)))
+
+    def score_model(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
+        """For the samples of `draw`: all scores that suit the model."""
+        samples = samples if sampler.device.type == "mps" else samples.to(sampler.device)
+        if sampler.has_own_conditions:
+            return self._given_inputs(sampler, samples)
+        scores = self(samples)
+        if (requested := sampler.conditions(len(samples), seed=0)) is not None:
+            known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(len(samples))
+            real = self.features(known[:].to(samples.device))
+            for prefix, points, labels in (
+                (self.split, samples, requested),
+                ("real", stand_ins[:], stand_ins.conditions),
+            ):
+                agreement = label_agreement(self.features(points.to(samples.device)), labels, real, known.conditions)
+                scores[f"{prefix}/{self.features.name}/label_agreement"] = agreement
+        return scores
 
     def __call__(self, samples: Tensor) -> dict[str, float]:
         """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples."""
         samples = samples.cpu() if samples.is_mps else samples  # scores are summed in float64
         splits, device = self.splits, samples.device
-        held_out, other = (splits.test, splits.validation)[:: 1 if self.split == "test" else -1]
-        real = held_out.at_most(_MOST_REAL)[:].to(device)
-        folds = splits.folds or [(splits.validation, splits.test)]
+        real = self.held_out.at_most(self.most)[:].to(device)
+        folds = [
+            (tune, test if self.split == "test" else tune)
+            for tune, test in splits.folds or [(splits.validation, splits.test)]
+        ]
         on_values: list[SampleMetric] = [
-            ParzenScore([(tune[:], (test if self.split == "test" else tune)[:]) for tune, test in folds]),
+            ParzenScore([(tune.at_most(self.most)[:], test.at_most(self.most)[:]) for tune, test in folds]),
             MatchDistance(real),
         ]
         if splits.modes is not None:
             on_values.append(ModeCoverage(splits.modes, splits.mode_scale, splits.train[:]))
-        real_features = self.features(real)
-        on_features = [kind(real_features) for kind in (PrecisionRecall, FrechetDistance, KernelDistance)]
+        on_features = _distribution_metrics(self.features(real))
 
         stand_ins = splits.train.at_most(len(samples))[:].to(device)
         # Training examples copy by definition, so the other held-out split stands in for that score.
-        unseen = other.at_most(len(samples))[:].to(device)
+        unseen = self.other.at_most(len(samples))[:].to(device)
         scores: dict[str, float] = {"samples": len(samples)}
         for prefix, points, for_copying in (self.split, samples, samples), ("real", stand_ins, unseen):
             in_features = _score(on_features, self.features(points), f"{self.features.name}/")
-            named = _score(on_values, points) | in_features | _score([Copying(splits.train, held_out)], for_copying)
-            scores |= {f"{prefix}/{_STANDARD_NAMES.get(name, name)}": value for name, value in named.items()}
+            named = (
+                _score(on_values, points) | in_features | _score([Copying(splits.train, self.held_out)], for_copying)
+            )
+            scores |= _prefixed(prefix, named)
         return scores
+
+    def _given_inputs(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
+        """A table's rows are compared with their conditions, in standard units. Images are compared alone."""
+        inputs, known = self.other.at_most(len(samples)), self.held_out.at_most(self.most)
+
+        def features(values: Tensor, split: Split) -> Tensor:
+            found, given = self.features(values.to(samples.device)), split.given(slice(None))
+            return found if values.ndim == 4 or given is None else torch.cat([found, given.flatten(1).to(found)], 1)
+
+        real = features(known[:], known)
+        units = 1 if samples.ndim == 4 else column_spreads(real)
+        metrics, scores = _distribution_metrics(real / units), dict[str, float](samples=len(samples))
+        for prefix, values in (self.split, samples), ("real", inputs[:]):
+            scores |= _prefixed(prefix, _score(metrics, features(values, inputs) / units, f"{self.features.name}/"))
+        distances = own_distances(
+            sampler, known.at_most(max(2, sampler.affordable(self.count) // _DRAWS)), _DRAWS, seeded(0)
+        )
+        own = {"nearest_own": distances.amin(0).mean().item(), "mean_own": distances.mean().item()}
+        return scores | _prefixed(self.split, own)
+
+
+def _same_network(first: str, second: str) -> bool:
+    return Path(first).name.casefold() == Path(second).name.casefold()
+
+
+def _distribution_metrics(real: Tensor) -> list[SampleMetric]:
+    return [kind(real) for kind in (PrecisionRecall, FrechetDistance, KernelDistance)]
+
+
+def _prefixed(prefix: str, scores: dict[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{_STANDARD_NAMES.get(name, name)}": value for name, value in scores.items()}
 
 
 @torch.no_grad()

@@ -10,9 +10,13 @@ from torch import Tensor, nn
 from imle.data.splits import Split
 from imle.errors import UserError
 from imle.metrics.classifier import classifier_features
-from imle.metrics.pretrained import Inception, Pretrained
+from imle.metrics.inception import Inception
 from imle.models.generator import is_image
+from imle.models.pretrained import Pretrained
 from imle.models.sampling import evaluating
+
+_FEWEST_LABELLED = 1000
+_MOST_VALUES = 48 * 48  # the Fréchet distance costs their cube
 
 
 @dataclass
@@ -32,14 +36,17 @@ class Features:
 
 
 def load_features(name: str, train: Split, resolution: int | None = None) -> Features:
-    """`name` is auto, classifier, values, inception, or a Hugging Face model's name or folder."""
+    """`name` is auto, classifier, thumbnail, values, inception, or a Hugging Face model's name or folder."""
     images = is_image(train.values.shape[1:])
     if name == "auto":
-        name = "classifier" if images and train.labels is not None else "values"
+        can_classify = images and train.labels is not None and len(train) >= _FEWEST_LABELLED
+        name = "classifier" if can_classify else "thumbnail" if images and train[0].numel() > _MOST_VALUES else "values"
     if name == "values":
         return Features(name, nn.Flatten)
     if not images:
         raise UserError(f"{name} features are for images: use features=values")
+    if name == "thumbnail":
+        return Features(name, partial(nn.AdaptiveAvgPool2d, 8))
     if name == "classifier":
         if train.labels is None:
             raise UserError("classifier features need labels, and these data have none: use features=values")

@@ -1,7 +1,7 @@
 """What a conditional model is given beside its noise: a class label, or any tensor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -18,24 +18,34 @@ _LARGEST_SIDE = 16  # of an image, where it enters as a flat vector
 class Condition:
     """A label, if `shares` gives each class's share of the data; else a tensor of `shape`.
 
-    `names` are the classes', or the columns' of a table.
+    `names` are the classes'. For a table, `columns` gives each column's categories, or none if it holds numbers;
+    the tensor has an indicator for every category but a column's first.
     """
 
     shape: tuple[int, ...] = ()
     shares: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, conditions: Tensor, names: tuple[str, ...] = ()) -> "Condition":
         """Describes the conditions of a data set, (n, ...). Whole numbers of shape (n,) are labels."""
         if conditions.ndim > 1 or conditions.is_floating_point():
-            return cls(tuple(conditions.shape[1:]), names=names)
+            return cls(tuple(conditions.shape[1:]))
         counts = torch.bincount(conditions, minlength=len(names))
         return cls(shares=tuple((counts / len(conditions)).tolist()), names=names)
 
     @property
     def classes(self) -> int:
         return len(self.shares)
+
+    @property
+    def value_names(self) -> list[str]:
+        """Of a table's conditions."""
+        named = (
+            [f"{name}={level}" for level in levels[1:]] if levels else [name] for name, levels in self.columns.items()
+        )
+        return [name for names in named for name in names]
 
     def blank(self, n: int) -> Tensor:
         return torch.zeros(n, *self.shape, dtype=torch.long if self.classes else torch.float32)

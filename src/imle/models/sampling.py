@@ -68,6 +68,11 @@ class Sampler:
         return torch.promote_types(next(self.model.parameters()).dtype, torch.float32)
 
     @property
+    def has_own_conditions(self) -> bool:
+        """Whether it is given a tensor, which differs for every example, rather than a label or nothing."""
+        return bool(self.condition and not self.condition.classes)
+
+    @property
     def batch_size(self) -> int:
         fitting = _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation
         return 2 ** min(16, max(5, fitting.bit_length() - 1))
@@ -96,8 +101,8 @@ class Sampler:
             return self.condition.draw(n, None if seed is None else seeded(seed, 0))
         return self.condition.for_samples(n, given)
 
-    def batches(self, n: int, seed: int | None = None, conditions: Tensor | None = None) -> Iterator[Tensor]:
-        """The samples of `sample`, a batch at a time."""
+    def batches(self, n: int, seed: int | None = None, conditions: Any = None) -> Iterator[Tensor]:
+        """The samples of `sample`, a batch at a time. `conditions` is anything that gives a tensor for a slice."""
         rng, size = None if seed is None else seeded(seed), min(self.batch_size, _LATENT_BLOCK)
         for block in range(0, n, _LATENT_BLOCK):
             latents = torch.randn(_LATENT_BLOCK, self.latent_dim, generator=rng)[: n - block]

@@ -1,5 +1,8 @@
 """How IMLE measures the distance from an example to a sample."""
 
+from collections.abc import Callable
+
+import torch
 from torch import Tensor, nn
 
 from imle.objectives.kernels import column_spreads
@@ -15,9 +18,9 @@ class Distance(nn.Module):
         """φ: (batch, ...) -> (batch, width)"""
         raise NotImplementedError
 
-    def forward(self, samples: Tensor, examples: Tensor) -> Tensor:
-        """One distance for each pair: (batch,)"""
-        return (self.embed(samples) - self.embed(examples)).square().sum(1)
+    def forward(self, samples: Tensor, examples: Tensor, rho: Callable[[Tensor], Tensor] = torch.square) -> Tensor:
+        """One distance for each pair, (batch,), or with `rho` in place of the square."""
+        return rho(self.embed(samples) - self.embed(examples)).sum(1)
 
 
 class Euclidean(Distance):

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
+from torch.nn.functional import interpolate
 
-from imle.data.splits import Split
+from imle.data.splits import Split, Splits
 from imle.models.generator import is_image
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest_among
@@ -20,17 +21,55 @@ _GAP = 2
 
 
 def run_figures(
-    sampler: Sampler, samples: Tensor, train: Split, snapshots: Mapping[int, Tensor]
+    sampler: Sampler, samples: Tensor, splits: Splits, snapshots: Mapping[int, Tensor]
 ) -> dict[str, Image.Image]:
     """All four for images, and the samples over the data for anything else."""
     if not is_image(samples.shape[1:]):
-        return {"samples": samples_picture(samples, train, sampler.columns)}
+        if sampler.has_own_conditions:
+            return {"samples": _beside_conditions(sampler, splits.train.at_most(5000))}
+        return {"samples": samples_picture(samples, splits.train, sampler.columns)}
     return {
-        "samples": samples_picture(samples[: _COLUMNS**2]),
+        "samples": by_condition(sampler, splits.validation)
+        if sampler.condition
+        else samples_picture(samples[: _COLUMNS**2]),
         "progress": progress(snapshots),
-        "interpolation": interpolation(sampler),
-        "neighbours": neighbours(samples[:40], train),
+        "interpolation": interpolation(sampler, splits.validation),
+        "neighbours": neighbours(samples[:40], splits.train),
     }
+
+
+def shown_conditions(sampler: Sampler, split: Split | None, count: int) -> Tensor | None:
+    """Each class in turn, or the conditions of the split's first examples."""
+    if sampler.condition is None or split is None:
+        return None
+    if sampler.condition.classes:
+        return torch.arange(count) % sampler.condition.classes
+    return split.given(torch.arange(count) % len(split))
+
+
+def by_condition(sampler: Sampler, split: Split) -> Image.Image:
+    """A row for each condition. If that is not a label, the row starts with it, if it is an image, and the truth."""
+    assert sampler.condition is not None
+    rows = min(_COLUMNS, sampler.condition.classes or len(split))
+    given = shown_conditions(sampler, split, rows)
+    assert given is not None
+    columns = [] if sampler.condition.classes else [split[:rows]]
+    if given.ndim == 4 and given.shape[1] in (1, columns[0].shape[1]):
+        columns.insert(0, interpolate(given, columns[0].shape[2:]).expand_as(columns[0]))
+    columns += [sampler.sample(rows, seed, given) for seed in range(_COLUMNS - len(columns))]
+    return grid(torch.stack(columns, 1).flatten(0, 1), _COLUMNS)
+
+
+def _beside_conditions(sampler: Sampler, split: Split) -> Image.Image:
+    """The first columns of the conditions, and those of the samples."""
+    given = split.given(slice(None))
+    assert sampler.condition is not None and given is not None  # noqa: PT018
+    shown = given.flatten(1)[:, : max(1, 4 - split[0].numel())]
+    names = sampler.condition.value_names[: shown.shape[1]] + sampler.columns if sampler.columns else None
+    samples, data = (
+        torch.cat([shown, values.flatten(1)], 1) for values in (sampler.sample(len(split), 0, given), split[:])
+    )
+    return samples_over_data(samples, data, names)
 
 
 def samples_picture(samples: Tensor, data: Split | None = None, columns: list[str] | None = None) -> Image.Image:
@@ -51,12 +90,14 @@ def progress(snapshots: Mapping[int, Tensor]) -> Image.Image:
     return picture
 
 
-def interpolation(sampler: Sampler, rows: int = 6) -> Image.Image:
+def interpolation(sampler: Sampler, held_out: Split | None = None, rows: int = 6) -> Image.Image:
     """Each row starts at a sample and runs straight, in latent space, to the next. The last runs to the first."""
     anchors = sampler.latents(rows, seeded(1))
     shares = torch.arange(_COLUMNS, device=anchors.device)[:, None] / _COLUMNS
     path = torch.lerp(anchors[:, None], anchors.roll(-1, 0)[:, None], shares)
-    return grid(sampler.decode(path.flatten(0, 1)).cpu(), _COLUMNS)
+    given = shown_conditions(sampler, held_out, rows)
+    given = None if given is None else given.repeat_interleave(_COLUMNS, 0)
+    return grid(sampler.decode(path.flatten(0, 1), given).cpu(), _COLUMNS)
 
 
 def neighbours(samples: Tensor, train: Split) -> Image.Image:

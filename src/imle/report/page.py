@@ -12,7 +12,7 @@ from imle.runs.folder import RunFolder
 
 CAPTIONS = {
     "fit": "The fit over the data.",
-    "samples": "Random samples, not picked.",
+    "samples": "Random samples, not picked. A conditional model has a row for each label, or for each input after that input and its truth.",
     "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",

@@ -19,6 +19,9 @@ _READINGS = {
     "density": "1 is ideal",
     "coverage": "higher is better",
     **dict.fromkeys(["frechet", "fid", "kernel", "kid"], "lower is better"),
+    "label_agreement": "share whose nearest real example has the label asked for",
+    "nearest_own": "from an example to the nearest of 10 samples for its input",
+    "mean_own": "and to all 10: variety raises it",
     "copying": f"0.5 is ideal, above {COPYING_LIMIT} fails",
 }
 _IN_SWEEP_TABLE = ("parzen", "modes_covered", "precision", "recall", "frechet", "fid", "copying")
@@ -26,7 +29,7 @@ _IN_SWEEP_TABLE = ("parzen", "modes_covered", "precision", "recall", "frechet", 
 
 def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
     """A header, then for each score its name, the model's value, real data's, and how to read it."""
-    split = "test" if "test/parzen" in scores else "validation"
+    split = "test" if any(key.startswith("test/") for key in scores) else "validation"
     rows = [[f"{split} score", "model", "real data", ""]]
     for key in scores:
         prefix, _, name = key.partition("/")
@@ -92,6 +95,8 @@ def inert(text: str) -> str:
 
 
 def _with_error(scores: Mapping[str, float], key: str) -> str:
+    if key not in scores:
+        return ""
     error = scores.get(f"{key}_stderr")
     return _number(scores[key]) + ("" if error is None else f" ± {error:.2g}")
 

@@ -4,7 +4,6 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from imle.errors import UserError
+from imle.errors import UserError, unknown_setting
 
 
 def build(config: Mapping[str, Any], section: str, *args: Any, **given: Any) -> Any:
@@ -65,12 +64,6 @@ def call(target: Callable[..., Any], settings: Mapping[str, Any], section: str, 
         raise
     except (TypeError, ValueError) as error:
         raise UserError(f"{section or 'settings'}: {error}") from error
-
-
-def unknown_setting(name: str, known: Iterable[str]) -> str:
-    section, dot, key = name.rpartition(".")
-    close = get_close_matches(key, list(known), n=1)
-    return f"there is no setting {name}." + (f" Did you mean {section}{dot}{close[0]}?" if close else "")
 
 
 def _resolve(config: Mapping[str, Any], section: str) -> tuple[Callable[..., Any], dict[str, Any]]:

@@ -19,8 +19,8 @@ def export_model(sampler: Sampler, path: Path) -> None:
         raise UserError(f"cannot export to {path.name}: end the name in .onnx or .pt2")
     if is_fitted(sampler.model):
         raise UserError("only networks are exported: a family's parameters are in the run's metrics.json")
-    example, batch = torch.zeros(2, sampler.latent_dim), torch.export.Dim("batch")
-    program = torch.export.export(sampler.model.eval(), (example,), dynamic_shapes=({0: batch},))
+    example, batch = sampler.blank_inputs(2), torch.export.Dim("batch")
+    program = torch.export.export(sampler.model.eval(), example, dynamic_shapes=({0: batch},) * len(example))
     for node in program.graph.nodes:  # they would give away the paths of this machine
         node.meta.pop("stack_trace", None)
     with replacing(path) as partial, partial.open("wb") as file:
@@ -28,12 +28,12 @@ def export_model(sampler: Sampler, path: Path) -> None:
             torch.export.save(program, file)
             return
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists every torchvision operator it lacks
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with warnings.catch_warnings(action="ignore"):
             model = torch.onnx.export(
                 program,
-                input_names=["latents"],
+                input_names=["latents", "conditions"][: len(example)],
                 output_names=["samples"],
-                dynamic_shapes=({0: "batch"},),
+                dynamic_shapes=({0: "batch"},) * len(example),
                 verbose=False,
             )
         assert model is not None

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import torch
-
-from imle.files import replacing
 from imle.models.family import Family, Fitted
 from imle.models.sampling import Sampler
 from imle.runs.build import call
-from imle.runs.folder import RunFolder
+from imle.runs.folder import RunFolder, write_tensors
 from imle.runs.header import checkpoint_header
 
 
@@ -22,8 +19,7 @@ def is_fitted(model: object) -> bool:
 
 def save_fitted(folder: RunFolder, model: Fitted, columns: list[str] | None) -> None:
     params = {name: value.data for name, value in zip(model.names, model.values, strict=True)}
-    with replacing(folder.checkpoint("last")) as partial, partial.open("wb") as file:
-        torch.save(checkpoint_header(Sampler(model, columns=columns)) | {"params": params}, file)
+    write_tensors(folder.checkpoint("last"), checkpoint_header(Sampler(model, columns=columns)) | {"params": params})
 
 
 def restore_fitted(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> Fitted:

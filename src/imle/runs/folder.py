@@ -3,7 +3,8 @@
 import csv
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,33 @@ class RunFolder:
     def check_unused(self) -> None:
         outputs = self.config_file, self.scores_file, self.history_file, self.summary_file, self.figures, self.report
         if any(path.exists() for path in (*outputs, self.checkpoint("last").parent)):
-            raise UserError(f"{self.path} already holds a run: choose another hydra.run.dir, or move that one")
+            raise UserError(
+                f"{self.path} already holds a run: choose another hydra.run.dir, or go on with resume={self.path}"
+            )
 
-    def create(self, config: Mapping[str, Any]) -> None:
-        self.check_unused()
+    @contextmanager
+    def writing(self, config: Mapping[str, Any], is_new: bool = True) -> Iterator[None]:
+        """Stores the config, and keeps other processes out of the folder. A killed one leaves no lock."""
+        from filelock import FileLock, Timeout
+
         self.path.mkdir(parents=True, exist_ok=True)
-        with self.config_file.open("x", encoding="utf-8") as file:
-            yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, file, sort_keys=False, allow_unicode=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise UserError(f"another process is writing to {self.path}") from error
+        try:
+            if is_new:
+                self.check_unused()
+            for place in () if is_new else (self.path, self.checkpoint("last").parent):
+                for leftover in place.glob(".partial-*"):
+                    leftover.unlink()
+            with replacing(self.config_file, durable=True) as partial, partial.open("w", encoding="utf-8") as file:
+                yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, file, sort_keys=False, allow_unicode=True)
+            yield
+        finally:
+            lock.release()
+            Path(lock.lock_file).unlink(missing_ok=True)
 
     def save_figures(self, figures: Mapping[str, Any]) -> None:
         self.figures.mkdir(exist_ok=True)
@@ -58,15 +79,8 @@ class RunFolder:
         return config
 
     def read_checkpoint(self, name: str) -> dict[str, Any]:
-        import torch
-
         path = self.checkpoint(name)
-        if not path.is_file():
-            raise UserError(f"{path} does not exist")
-        try:
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except Exception as error:  # damaged bytes fail in too many ways to list
-            raise UserError(f"{path} is damaged, or holds something other than weights and numbers") from error
+        checkpoint = read_tensors(path, mmap=True)
         _check_version(checkpoint, path)
         return checkpoint
 
@@ -76,15 +90,41 @@ class RunFolder:
             for name, score in json.loads(self.scores_file.read_bytes()).items()
         }
 
+    def history_rows(self) -> list[dict[str, str]]:
+        if not self.history_file.exists():
+            return []
+        with self.history_file.open(newline="", encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
     def read_history(self) -> dict[str, list[tuple[float, float]]]:
         """(epoch, value) pairs for each logged name."""
         history: dict[str, list[tuple[float, float]]] = {}
-        with self.history_file.open(newline="", encoding="utf-8") as file:
-            for row in csv.DictReader(file):
-                for name, value in row.items():
-                    if value and "/" in name:
-                        history.setdefault(name, []).append((float(row["epoch"]), float(value)))
+        for row in self.history_rows():
+            for name, value in row.items():
+                if value and "/" in name:
+                    history.setdefault(name, []).append((float(row["epoch"]), float(value)))
         return history
+
+
+def read_tensors(path: Path, mmap: bool) -> Any:
+    import torch
+
+    if not path.is_file():
+        raise UserError(f"{path} does not exist")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+    except Exception as error:  # damaged bytes fail in too many ways to list
+        raise UserError(f"{path} is damaged, or holds something other than weights and numbers") from error
+
+
+def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    import torch
+
+    try:
+        with replacing(path, durable=True) as partial, partial.open("wb") as file:
+            torch.save(content, file)
+    except RuntimeError as error:  # as torch closes its archive, it hides a full disk behind an error of its own
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def write_scores(path: Path, scores: Mapping[str, float]) -> None:

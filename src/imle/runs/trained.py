@@ -16,6 +16,8 @@ from imle.models.simulator import Simulator
 from imle.runs.build import call, stored_target
 from imle.runs.fitted import is_family, restore_fitted
 from imle.runs.folder import RunFolder
+from imle.runs.header import stored_condition
+from imle.runs.networks import build_network, restore_weights
 
 
 def load(
@@ -43,7 +45,9 @@ def load(
     else:
         kind = stored_target(name, "model", imle.models, trusted)
     try:
-        model = _restore(kind, settings, stored).to(choose_device("cpu" if is_family(kind) else device))
+        model = _restore(kind, settings, config.get("codes"), stored).to(
+            choose_device("cpu" if is_family(kind) else device)
+        )
         return Sampler(model.eval(), stored["latent_dim"], stored.get("columns"))
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise UserError(
@@ -51,24 +55,32 @@ def load(
         ) from error
 
 
-def _restore(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> nn.Module:
+def _restore(kind: Any, settings: dict[str, Any], codes: dict[str, Any] | None, stored: dict[str, Any]) -> nn.Module:
     if is_family(kind):
         return restore_fitted(kind, settings, stored)
     # Initial weights are random, and must not move the caller's random stream.
     with torch.random.fork_rng(devices=[]):
-        model = call(kind, settings, "model", shape=tuple(stored["shape"]))
-    weights = stored["state_dict"].items()
-    model.load_state_dict(
-        {key.removeprefix("generator."): value for key, value in weights if key.startswith("generator.")}
-    )
+        model = build_network(kind, settings, codes, tuple(stored["shape"]), stored_condition(stored))
+    restore_weights(model, stored["state_dict"])
     return model
 
 
 def load_data(run: str | Path, trust: Iterable[Any] = (), **places: str) -> imle.data.Splits:
     """The data that a run trained on. `places` are a `root` or `path` to use instead of the stored ones."""
-    config = dict(RunFolder(run).read_config()["data"])
-    config.pop("mirrors", None)  # a stranger's run must not choose whom this machine contacts
-    if config.get("root") and not Path(str(config["root"])).expanduser().is_dir():
-        config["root"] = None  # the run has moved to another machine
-    read = stored_target(config.pop("_target_", None), "data", imle.data, trust)
-    return call(read, config | places, "data")
+    config = RunFolder(run).read_config()
+    settings, condition = stored_data(config) | places, dict(config.get("condition") or {})
+    splits = call(stored_target(settings.pop("_target_", None), "data", imle.data, trust), settings, "data")
+    if not condition:
+        return splits
+    return call(
+        stored_target(condition.pop("_target_", None), "condition", imle.data, trust), condition, "condition", splits
+    )
+
+
+def stored_data(config: dict[str, Any]) -> dict[str, Any]:
+    """A run's data settings, as they may be used on this machine."""
+    settings = dict(config["data"])
+    settings.pop("mirrors", None)  # a stranger's run must not choose whom this machine contacts
+    if settings.get("root") and not Path(str(settings["root"])).expanduser().is_dir():
+        settings["root"] = None  # the run has moved to another machine
+    return settings

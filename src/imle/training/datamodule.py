@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 
 from imle.data.splits import Split, Splits
 from imle.errors import UserError
+from imle.models.condition import Condition
 
 
 class DataModule(lightning.LightningDataModule):
@@ -18,19 +19,28 @@ class DataModule(lightning.LightningDataModule):
 
     >>> DataModule(imle.data.digits())          # doctest: +SKIP
     >>> DataModule(train_array, held_out_array)  # doctest: +SKIP
+    >>> DataModule(targets, conditions=inputs)   # doctest: +SKIP
     """
 
-    def __init__(self, train: Splits | Tensor | ArrayLike, validation: Tensor | ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        train: Splits | Split | Tensor | ArrayLike,
+        validation: Split | Tensor | ArrayLike | None = None,
+        conditions: Tensor | ArrayLike | None = None,
+        validation_conditions: Tensor | ArrayLike | None = None,
+    ) -> None:
         super().__init__()
-        self.examples: Split
-        self.held_out: Split | None
         if isinstance(train, Splits):
-            self.examples, self.held_out = train.train, train.validation
-        else:
-            self.examples, self.held_out = (
-                _as_split(train),
-                None if validation is None else _as_split(validation),
-            )
+            train, validation = train.train, train.validation
+        self.examples = _as_split(train, conditions)
+        self.held_out = None if validation is None else _as_split(validation, validation_conditions)
+        if self.held_out and (self.examples.conditions is None) != (self.held_out.conditions is None):
+            raise UserError("give conditions for both the training and the validation examples")
+
+    @property
+    def condition(self) -> Condition | None:
+        """What to build a conditional model with."""
+        return None if self.examples.conditions is None else Condition.of(self.examples.conditions)
 
     def train_dataloader(self) -> DataLoader[Tensor]:
         return _loader(self.examples, shuffle=True)
@@ -55,6 +65,13 @@ def take_splits(trainer: lightning.Trainer, estimator: lightning.LightningModule
     return examples, held_out
 
 
+def within_reach(examples: Split, device: torch.device) -> Split:
+    """On the device if they take under a quarter of its memory. Otherwise batches are fetched as they are needed."""
+    if device.type == "cuda" and 4 * examples.values.nbytes > torch.cuda.mem_get_info(device)[1]:
+        return examples
+    return examples.to(device)
+
+
 def _loader(split: Any, shuffle: bool) -> DataLoader[Tensor]:
     return DataLoader(split, batch_size=128, shuffle=shuffle)
 
@@ -66,7 +83,9 @@ def _read_loader(loader: Iterable[Any]) -> Split:
     return _as_split(torch.cat(batches))
 
 
-def _as_split(examples: Tensor | ArrayLike) -> Split:
+def _as_split(examples: Split | Tensor | ArrayLike, conditions: Tensor | ArrayLike | None = None) -> Split:
+    if isinstance(examples, Split):
+        return examples
     values = torch.as_tensor(examples).detach()
     if values.ndim == 0 or len(values) == 0:
         raise UserError("there are no examples")
@@ -74,4 +93,9 @@ def _as_split(examples: Tensor | ArrayLike) -> Split:
         raise UserError("the examples contain NaN or infinity")
     is_image_bytes = values.dtype == torch.uint8 and values.ndim == 4
     values = values if is_image_bytes else values.float()
-    return Split(values[:, None] if values.ndim == 1 else values)
+    given = None if conditions is None else torch.as_tensor(conditions)
+    if given is not None:
+        given = given.long() if given.ndim == 1 and not given.is_floating_point() else _as_split(given).values
+        if len(given) != len(values):
+            raise UserError(f"there are {len(values):,} examples but {len(given):,} conditions")
+    return Split(values[:, None] if values.ndim == 1 else values, conditions=given)

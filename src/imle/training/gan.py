@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 
 from imle.models.discriminator import discriminator_for
 from imle.training.estimator import Estimator, OptimizerFactory
+from imle.training.variants import Share
 
 _ADAM = partial(torch.optim.Adam, lr=7e-4, betas=(0.5, 0.999))
 
@@ -36,19 +37,17 @@ class GAN(Estimator):
         discriminator: nn.Module | None = None,
         latent_dim: PositiveInt | None = None,
         seed: int | None = None,
+        average: Share | None = None,
     ) -> None:
-        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
         self.discriminator = discriminator or discriminator_for(generator, self.sampler.footprint.shape)
         self.penalty, self.automatic_optimization = penalty, False
 
     def configure_optimizers(self) -> Any:
         return [self.make_optimizer(self.discriminator), self.make_optimizer(self.generator)]
 
-    def start_round(self) -> None:
-        self.batches = self.shuffled_batches(len(self.examples))
-
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        real = self.examples[self.batches[batch_idx]]
+        real, _ = self.take(self.batches[batch_idx])
         fake = self.generator(self.sampler.latents(len(real), self.rng))
         optimizers: Any = self.optimizers()
 

@@ -1,20 +1,21 @@
 """Implicit Maximum Likelihood Estimation: Algorithm 1 of Li and Malik (2018)."""
 
-import logging
-import time
-from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from imle.models.quantised import QuantisedMLP, can_quantise
-from imle.objectives import Distance, Euclidean
-from imle.pairwise.search import Backend, Search
-from imle.training.budget import seconds_left, spent
+from imle.data.splits import Split
+from imle.errors import UserError
+from imle.models.condition import inputs
+from imle.objectives import Distance, Euclidean, Loss
+from imle.pairwise.search import Backend
 from imle.training.estimator import Estimator, OptimizerFactory
-from imle.training.pool import pool_chunks
+from imle.training.matching import Matches, match_in_pool, match_own
+from imle.training.pool import Pool
+from imle.training.variants import Rejection, Rematching, Share
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
 
@@ -23,11 +24,12 @@ class IMLE(Estimator):
     """Minimises E Σ_i min_j ‖x_i - G(z_j)‖²: every example must have a sample near it.
 
     Args:
-        generator: G, any module from latents (batch, latent_dim) to examples (batch, ...).
-        pool_size: m, the samples drawn for each matching.
+        generator: G, any module from latents (batch, latent_dim) to examples (batch, ...). If it has a
+            `condition`, it is called with the examples' conditions too.
+        pool_size: m, the samples drawn for each matching. Classes divide it among them.
         matched: |S|, the examples matched in each round; all of them if there are fewer.
         steps: L, the optimiser steps on each matching.
-        batch_size: the pairs in a mini-batch. Accumulated batches make one step together.
+        batch_size: the pairs in a mini-batch, over all devices. Accumulated batches make one step together.
         optimizer: makes an optimiser from parameters. Its rate falls linearly to 0 over the Trainer's budget.
         warmup_steps: the first steps, over which the rate rises from 0.
         matcher: the backend of `imle.nearest`.
@@ -35,9 +37,17 @@ class IMLE(Estimator):
         int8_pool: draw the pool in bytes where that is possible: from our MLP of images, on an x86 CPU.
         latent_dim: needed if the generator has no such attribute and does not start with a linear layer.
         seed: of the pools and batches; torch's current seed by default.
+        candidates: samples for each example, in place of the pool, where the conditions are not labels.
+        loss: what the steps minimise for a pair; the squared distance by default.
+        rematching: whom to match anew; everyone by default.
+        rejection: which samples to drop; none by default.
+        average: the decay of a moving average of the weights, which then is the model that results.
 
     >>> lightning.Trainer(max_epochs=50).fit(IMLE(generator), imle.DataModule(examples))  # doctest: +SKIP
     """
+
+    round_state = (*Estimator.round_state, "chosen", "latents")
+    shares_work = takes_conditions = True
 
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
@@ -54,65 +64,91 @@ class IMLE(Estimator):
         int8_pool: bool = False,
         latent_dim: PositiveInt | None = None,
         seed: int | None = None,
+        candidates: PositiveInt = 20,
+        loss: Loss | None = None,
+        rematching: Rematching | None = None,
+        rejection: Rejection | None = None,
+        average: Share | None = None,
     ) -> None:
-        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
-        self.pool_size, self.matched, self.matcher = pool_size, matched, matcher
-        self.distance, self.int8_pool = distance or Euclidean(), int8_pool
-
-    @property
-    def passes_per_round(self) -> int:
-        return self.pool_size + super().passes_per_round
-
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
-        self.distance.calibrate(self.examples.at_most(4096)[:])
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
+        self.pool_size, self.matched, self.candidates = pool_size, matched, candidates
+        self.matcher, self.int8_pool = matcher, int8_pool
+        self.distance, self.loss = distance or Euclidean(), loss or Loss()
+        self.rematching, self.rejection = rematching or Rematching(), rejection
+        self.shares_pool = not self.sampler.has_own_conditions
 
     @torch.no_grad()
     def start_round(self) -> None:
         """Picks the batch S, draws m samples, and keeps the latent of each example's nearest."""
-        started, searching = self.clock(), 0.0
-        self.refresh_batch_norm()
-        self.chosen = torch.randperm(len(self.examples), generator=self.rng, device=self.device)[: self.matched]
-        search = Search(self.distance.embed(self.examples[self.chosen]), self.pool_size, self.matcher)
-        self.latents = torch.empty(len(self.chosen), self.sampler.latent_dim, device=self.device)
-        drawn = 0
-        for latents, points in self._pool(search.chunk_rows):
-            searching -= self.clock()
-            self.show_progress("matching", drawn + len(latents), self.pool_size, drawn / self.passes_per_round)
-            search.add(self.checked(points))
-            winners = search.indices.to(self.device)[:, None] - drawn
-            self.latents = torch.where(winners >= 0, latents[winners[:, 0].clamp_min(0)], self.latents)
-            drawn += len(latents)
-            searching += self.clock()
+        self.refresh_batch_norm(self.sampler)
+        self.chosen = torch.randperm(len(self.examples), generator=self.rng, device=self.device)[: self.matched].clone()
+        targets, conditions = self._embedded(self.chosen)
+        due = self.rematching.due(self.chosen, partial(self._distances, targets, conditions))
+        latents, distances = self._match(targets, conditions, due)
         self.batches = self.shuffled_batches(len(self.chosen))
-        self.figures |= {
-            "train/match_distance": search.distances.mean().item(),
-            "train/distinct_matches": len(search.indices.unique()) / len(self.chosen),
-            "train/pool_size": float(drawn),
-            "time/pool": self.clock() - started - searching,
-            "time/matching": searching,
-        }
+        self.latents = self.rematching.update(self.chosen, due, latents, distances, self.batches.numel() / len(due))
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        pairs = self.batches[batch_idx]
-        return self.distance(self.generator(self.latents[pairs]), self.examples[self.chosen[pairs]]).mean()
+        pairs = self.ranks.share(self.batches[batch_idx])
+        examples, conditions = self.take(self.chosen[pairs])
+        losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
+        return self.mean_over_ranks(losses)
 
-    def _pool(self, chunk_rows: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """The pool's latents and embedded samples. Under a limit in time, it leaves half for the steps."""
-        deadline, is_late = time.monotonic() + seconds_left(self.trainer) / 2, spent(self.trainer, 0) > 0.8
-        decode: Callable[[Tensor], Tensor] = self.draw
-        if self.int8_pool and can_quantise(self.generator):
-            decode = QuantisedMLP(self.generator, self.sampler.latents(256, self.rng))
-        drawn = 0
+    def _match(self, targets: Tensor, conditions: Tensor | None, due: Tensor) -> Matches:
+        if not due.any():
+            return targets.new_empty(0, self.sampler.latent_dim), targets.new_empty(0)
+        started = self.clock()
+        admit = self.rejection and partial(self.rejection.admit, targets)
+        if not due.all():
+            targets, conditions = targets[due], None if conditions is None else conditions[due]
+        pool = Pool(self, self.distance, self._pool_size(len(targets)), self.int8_pool)
+        if conditions is None or self.shares_pool:
+            latents, distances = self.ranks.nearest(*match_in_pool(targets, conditions, pool, self.matcher, admit))
+        else:
+            latents, distances = self.ranks.nearest(*match_own(targets, conditions, pool))
+        self.figures |= {
+            "train/match_distance": distances.mean().item(),
+            "train/distinct_matches": len(latents.double().sum(1).unique()) / len(latents),
+            "train/pool_size": float(pool.drawn),
+            "time/pool": pool.seconds,
+            "time/matching": self.clock() - started - pool.seconds,
+        }
+        return latents, distances
 
-        def draw(count: int) -> tuple[Tensor, Tensor]:
-            nonlocal drawn
-            self.show_progress("pool", drawn, self.pool_size, drawn / self.passes_per_round)
-            latents, drawn = self.sampler.latents(count, self.rng), drawn + count
-            return latents, self.distance.embed(decode(latents))
+    def _embedded(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+        """In pieces, since a few hundred numbers may stand for a large image."""
+        pieces = [(self.distance.embed(examples), given) for examples, given in map(self.take, rows.split(1024))]
+        conditions = [given for _, given in pieces if given is not None]
+        return torch.cat([points for points, _ in pieces]), torch.cat(conditions) if conditions else None
 
-        yield from pool_chunks(draw, self.pool_size, self.sampler.batch_size, chunk_rows, deadline)
-        if drawn < self.pool_size and not is_late:
-            logging.getLogger(__name__).warning(
-                f"The time limit cut this pool to {drawn:,} of {self.pool_size:,} samples."
-            )
+    def _distances(self, targets: Tensor, conditions: Tensor | None, latents: Tensor) -> Tensor:
+        return self.ranks.largest((self.distance.embed(self.draw(latents, conditions)) - targets).square().sum(1))
+
+    def _pool_size(self, examples: int) -> int:
+        return self.pool_size if self.shares_pool else self.candidates * examples
+
+    @property
+    def passes_per_round(self) -> int:
+        return self._pool_size(min(self.matched, len(self.examples))) + super().passes_per_round
+
+    def check(self, examples: Split, processes: int) -> None:
+        super().check(examples, processes)
+        self.loss.check(self.generator)
+        if processes > self.matched:
+            raise UserError(f"{processes} devices share each batch, so matched must be at least {processes}")
+        if self.rejection and not self.shares_pool:
+            raise UserError("rejection sampling needs a shared pool, so it works with labels but no other condition")
+
+    @torch.no_grad()
+    def prepare(self) -> None:
+        self.distance.calibrate(self.examples.glimpse()[:].to(self.device))
+        self.rematching.reset(len(self.examples), self.sampler.latent_dim, self.device)
+        if self.rejection:
+            self.rejection.calibrate(self._embedded(self.examples.some_rows(self.matched))[0])
+
+    def progress(self) -> dict[str, Any]:
+        return super().progress() | {"rematching": self.rematching.state_dict()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.rematching.load_state_dict(state["rematching"])

@@ -1,23 +1,16 @@
-"""Where a run's figures go: always to `metrics.csv`, and to W&B if asked."""
+"""Sending a run's figures to W&B."""
 
 import os
-import warnings
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.loggers import WandbLogger
 from PIL.Image import Image
 
 from imle.errors import UserError
-
-
-def csv_logger(folder: Path) -> CSVLogger:
-    logger = CSVLogger(folder, name="", version="")
-    with warnings.catch_warnings(action="ignore"):  # that the folder is not empty: it holds the config
-        _ = logger.experiment
-    return logger
 
 
 class WeightsAndBiases:
@@ -30,9 +23,11 @@ class WeightsAndBiases:
         group: str | None = None,
         name: str | None = None,
         mode: Literal["online", "offline", "disabled"] = "online",
+        id: str | None = None,
     ) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it would send crash reports even offline
         self.project, self.entity, self.group, self.name, self.mode = project, entity, group, name, mode
+        self.id = id or uuid.uuid4().hex[:12]  # kept in the run's config, so that a resumed run goes on in W&B
         if mode == "online":
             require_login("or add logger.mode=offline")
 
@@ -48,6 +43,9 @@ class WeightsAndBiases:
                 group=self.group or sweep,
                 name=self.name or (f"{sweep}/{folder.name}" if sweep else folder.name),
                 mode=self.mode,
+                id=self.id,
+                resume="allow" if self.mode == "online" else None,  # `wandb sync` joins offline parts by their id
+                allow_val_change=True,
                 dir=folder,
                 config=dict(config),
                 settings=wandb.Settings(console="off", quiet=True),

@@ -11,6 +11,7 @@ from imle.models.generator import is_image
 from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
 from imle.training.estimator import Estimator, OptimizerFactory
+from imle.training.variants import Share
 
 _ADAM = partial(torch.optim.Adam, lr=3e-3, betas=(0.9, 0.99))
 # Times the median distance. In few dimensions, detail lies at much smaller distances than in many.
@@ -27,6 +28,8 @@ class MMD(Estimator):
     The other arguments are as for `IMLE`.
     """
 
+    draws_whole_batches = True
+
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
         self,
@@ -39,23 +42,21 @@ class MMD(Estimator):
         warmup_steps: NonNegativeInt = 0,
         latent_dim: PositiveInt | None = None,
         seed: int | None = None,
+        average: Share | None = None,
     ) -> None:
-        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, latent_dim, seed)
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
         self.kernel_name, self.bandwidth = kernel, bandwidth
 
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
-        some, images = self.examples.at_most(1000)[:].flatten(1), is_image(self.sampler.footprint.shape)
+    def prepare(self) -> None:
+        some = self.examples.at_most(1000)[:].flatten(1).to(self.device)
+        images = is_image(self.sampler.footprint.shape)
         units = torch.ones_like(some[0]) if images or self.bandwidth else column_spreads(some)
         shares = _IMAGE_BANDWIDTHS if images else _POINT_BANDWIDTHS
         median = 0 if self.bandwidth else median_distance(some / units)
         self.kernel = Kernel(self.kernel_name, self.bandwidth or [share * median for share in shares], units)
 
-    def start_round(self) -> None:
-        self.batches = self.shuffled_batches(len(self.examples))
-
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        examples = self.examples[self.batches[batch_idx]].flatten(1)
+        examples = self.take(self.batches[batch_idx])[0].flatten(1)
         samples = self.generator(self.sampler.latents(self.batch_size, self.rng)).flatten(1).float()
         losses = mmd_losses(self.kernel, Points.evenly(samples), examples)
         return (losses.mean() + mean_kernel(self.kernel, Points.evenly(examples))).clamp_min(1e-12).sqrt()

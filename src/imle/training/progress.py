@@ -8,7 +8,6 @@ import lightning
 from tqdm import tqdm
 
 from imle.models.generator import is_convolutional
-from imle.models.sampling import seeded
 from imle.training.budget import seconds_left, spent
 from imle.training.estimator import Estimator
 
@@ -28,23 +27,26 @@ class ProgressBar(lightning.Callback):
             miniters=0,
             smoothing=0,
             dynamic_ncols=True,
+            disable=not trainer.is_global_zero,
+            initial=spent(trainer, 0),
         )
-        self.score = ""
+        self.score, self.name = "", type(estimator).__name__
         estimator.show_progress = self._show
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.score = f", held-out {trainer.callback_metrics['val/match_distance']:.4g}"
 
     def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        self.bar.n, self.bar.desc = 1.0, f"{trainer.current_epoch} epochs{self.score}"
+        self.bar.n, self.bar.desc = 1.0, f"{self.name}, {trainer.current_epoch} epochs{self.score}"
         self.bar.close()
+        estimator.show_progress = None
 
     def on_exception(self, trainer: lightning.Trainer, estimator: Any, exception: BaseException) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
 
     def _show(self, phase: str, done: int, total: int, within_epoch: float) -> None:
-        self.bar.desc = f"epoch {self.trainer.current_epoch}, {phase} {done}/{total}{self.score}"
+        self.bar.desc = f"{self.name} epoch {self.trainer.current_epoch}, {phase} {done}/{total}{self.score}"
         self.bar.update(max(0.0, spent(self.trainer, within_epoch) - self.bar.n))
 
 
@@ -52,7 +54,8 @@ class Forecast(lightning.Callback):
     """Before a large model trains on a CPU, times a few samples and says what the run will take."""
 
     def on_fit_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        if estimator.device.type != "cpu" or estimator.sampler.footprint.flops < _HEAVY_FLOPS:
+        is_heavy = estimator.device.type == "cpu" and estimator.sampler.footprint.flops >= _HEAVY_FLOPS
+        if not (is_heavy and trainer.is_global_zero):
             return
         rate = _samples_per_second(estimator)
         a_round = estimator.passes_per_round / rate
@@ -75,11 +78,11 @@ class Forecast(lightning.Callback):
 
 def _samples_per_second(estimator: Estimator) -> float:
     sampler = estimator.sampler
-    latents = sampler.latents(max(16, min(256, int(1e11 / sampler.footprint.flops))), seeded(0))
-    estimator.draw(latents[:1])
+    count = max(16, min(256, int(1e11 / sampler.footprint.flops)))
+    estimator.draw(*sampler.blank_inputs(1))
     started = time.perf_counter()
-    estimator.draw(latents)
-    return len(latents) / (time.perf_counter() - started)
+    estimator.draw(*sampler.blank_inputs(count))
+    return count / (time.perf_counter() - started)
 
 
 def _spoken(seconds: float) -> str:

@@ -1,0 +1,1 @@
+# The estimator fits the examples themselves.

@@ -1,0 +1,2 @@
+# The model is given the class.
+_target_: imle.data.with_labels

@@ -1,0 +1,1 @@
+# Every sample of the pool may be matched.

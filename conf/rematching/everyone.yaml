@@ -1,0 +1,1 @@
+# The paper's rule: every example of a round gets a new latent.

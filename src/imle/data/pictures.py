@@ -1,0 +1,99 @@
+"""One image file as a viewer shows it: upright, in sRGB, and over white where it is transparent."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from imle.errors import UserError
+
+ENDINGS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
+MOST_PIXELS = 250_000_000
+# By content, whatever the ending says. Some others, such as EPS, would run a program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
+_ORIENTATION = 0x0112
+
+
+@contextmanager
+def own_pixel_limit() -> Iterator[None]:
+    """Pillow's is below what some phones take, and its message does not name the file."""
+    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = before
+
+
+def read_picture(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
+    """The largest central part of the proportions of `shape`, as bytes (1 or 3, height, width)."""
+    channels, height, width = shape
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise UserError(
+                    f"{path} has {image.width:,} x {image.height:,} pixels, and the limit is {MOST_PIXELS:,}"
+                )
+            picture = _viewed(image, width, height)
+    except UserError:
+        raise
+    except UnidentifiedImageError as error:
+        raise UserError(f"{path} is empty, or not an image") from error
+    except Exception as error:  # damaged bytes fail in too many ways to list
+        raise UserError(f"{path} is truncated or cannot be read ({error})") from error
+    return np.atleast_3d(np.asarray(picture.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+
+
+def fit(image: Image.Image, width: int, height: int, box: tuple[float, ...] | None = None) -> Image.Image:
+    full_width, full_height = box[2:] if box else image.size
+    scale = min(full_width / width, full_height / height)
+    left, top = max(0, full_width - scale * width) / 2, max(0, full_height - scale * height) / 2
+    crop = left, top, full_width - left, full_height - top
+    return image.resize((width, height), Image.Resampling.BICUBIC, crop, reducing_gap=2)
+
+
+def _viewed(image: Image.Image, width: int, height: int) -> Image.Image:
+    exif, profile = image.getexif(), image.info.get("icc_profile")
+    if image.format == "TIFF":  # it is turned as it loads
+        image = ImageOps.exif_transpose(image)
+        exif = Image.Exif()
+    if exif.get(_ORIENTATION) in (5, 6, 7, 8):
+        width, height = height, width
+    # A JPEG can be decoded at a half, a quarter or an eighth of its size, for a fraction of the work.
+    scale = max(width / image.width, height / image.height)
+    draft = image.draft(None, (math.ceil(scale * image.width), math.ceil(scale * image.height)))
+    small = fit(_in_bytes(image), width, height, draft and draft[1])
+    alpha = small.getchannel("A") if small.mode in ("LA", "RGBA") else None
+    small = _in_srgb(small.convert(small.mode.removesuffix("A")), profile)
+    if alpha:
+        small = Image.composite(small, Image.new("RGB", small.size, "white"), alpha)
+    small.info = {}
+    small.getexif()[_ORIENTATION] = exif.get(_ORIENTATION, 1)
+    return ImageOps.exif_transpose(small)
+
+
+def _in_bytes(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips 16 bits to 8, which leaves nearly everything white."""
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
+        return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        return image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile:
+        with suppress(ImageCms.PyCMSError, OSError):  # viewers ignore a profile that does not suit the image
+            return _transform(profile, image.mode).apply(image)
+    return image.convert("RGB")
+
+
+@lru_cache(maxsize=32)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
+    flags = ImageCms.Flags.NOCACHE  # so that threads may share it
+    return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)

@@ -1,0 +1,84 @@
+"""A frozen vision model of transformers, from Hugging Face or a folder. Safetensors only: no code is run."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from imle.errors import UserError
+
+
+class _Enough(Exception):
+    """Ends a forward pass early."""
+
+
+class Pretrained(nn.Module):
+    """Takes images (batch, 1 or 3, height, width) in [0, 1]. `setting` is what to call `name` in a message."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, resolution: int | None = None, setting: str = "features") -> None:
+        super().__init__()
+        try:
+            import transformers
+        except ImportError as error:
+            raise UserError(f"{setting}={name} needs transformers: install imle's `pretrained` extra") from error
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            with torch.random.fork_rng(devices=[]):
+                self.model, loading = transformers.AutoModel.from_pretrained(
+                    name,
+                    use_safetensors=True,
+                    trust_remote_code=False,
+                    dtype=torch.float32,
+                    output_loading_info=True,
+                )
+            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+        except (ImportError, OSError, ValueError) as error:
+            raise UserError(
+                f"{setting}={name} did not load as a vision model from Hugging Face or a folder: "
+                f"{str(error).strip().splitlines()[0]}"
+            ) from error
+        # A classifier's checkpoint may come without the pooling layer, which would then be random.
+        self.has_pooler = not any("pooler" in key for key in loading["missing_keys"])
+        size = settings.get("crop_size") or settings.get("size") or 224
+        self.resolution = resolution or (min(size.values()) if isinstance(size, dict) else size)
+        self.register_buffer("mean", torch.tensor(settings.get("image_mean", 0.5)).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(settings.get("image_std", 0.5)).view(-1, 1, 1))
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The pooled output, at `resolution`."""
+        output = self._run(nn.functional.interpolate(images, (self.resolution,) * 2, mode="bicubic", antialias=True))
+        pooled = output.get("pooler_output") if self.has_pooler else None
+        return output.last_hidden_state[:, 0] if pooled is None else pooled
+
+    @property
+    def stages(self) -> nn.ModuleList:
+        """A convolutional network's stages, or a transformer's layers."""
+        return next((module for module in self.model.modules() if isinstance(module, nn.ModuleList)), nn.ModuleList())
+
+    def activations(self, images: Tensor, count: int) -> list[Tensor]:
+        """What enters the first stage and what leaves each of the first `count`. The others are not run."""
+        found: list[Tensor] = []
+
+        def keep(_stage: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> None:
+            found.extend([*inputs[: not found], output if isinstance(output, Tensor) else output[0]])
+            if len(found) > count:
+                raise _Enough
+
+        hooks = [stage.register_forward_hook(keep) for stage in self.stages[:count]]
+        try:
+            with suppress(_Enough):
+                self._run(images)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return found
+
+    def _run(self, images: Tensor) -> Any:
+        pixels = (images.expand(-1, 3, -1, -1) - self.mean) / self.std
+        return self.model(pixel_values=pixels.contiguous(memory_format=torch.channels_last))

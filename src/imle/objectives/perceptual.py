@@ -1,0 +1,73 @@
+"""The distance between a frozen network's activations."""
+
+from collections.abc import Callable
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt, validate_call
+from torch import Tensor
+from torch.nn.functional import interpolate, pad
+
+from imle.errors import UserError
+from imle.models.generator import is_image
+from imle.models.pretrained import Pretrained
+from imle.models.sampling import seeded
+from imle.objectives.distances import Distance
+
+
+class Perceptual(Distance):
+    """Each layer is scaled to vary over the data as much as the pixels do, and then they are averaged.
+
+    Args:
+        network: a vision model of transformers, by its name on Hugging Face or its folder.
+        stages: how many of its first stages or layers to compare, beside its stem.
+        pixel_weight: of the pixels' own distance, which is added.
+        resolution: the side at which the network sees the images; their own by default.
+        width: matching uses a fixed random projection to this many values. The steps use all of them.
+    """
+
+    @validate_call
+    def __init__(
+        self,
+        network: str = "microsoft/resnet-18",
+        stages: PositiveInt = 2,
+        pixel_weight: NonNegativeFloat = 0.1,
+        resolution: PositiveInt | None = None,
+        width: PositiveInt = 768,
+    ) -> None:
+        super().__init__()
+        self.name, self.stages, self.pixel_weight = network, stages, pixel_weight
+        self.resolution, self.width = resolution, width
+        # In a tuple it is no submodule, so it stays in eval mode and out of checkpoints and DDP.
+        self._frozen = (Pretrained(network, setting="distance.network"),)
+        if stages > (available := len(self._frozen[0].stages)):
+            raise UserError(f"distance.stages={stages}, but {network} has {available}")
+
+    @torch.no_grad()
+    def calibrate(self, examples: Tensor) -> None:
+        if not is_image(examples.shape[1:]) or examples.shape[1] not in (1, 3):
+            raise UserError(f"a perceptual distance is for grey or colour images, not {tuple(examples.shape[1:])}")
+        self._frozen[0].to(examples.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        try:
+            parts = self._parts(examples[: max(8, min(256, 2**20 // examples[0].numel()))])
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"{self.name} cannot take these images ({error}): set distance.resolution") from error
+        pixels, *layers = (part.var(0, correction=0).sum().item() or 1.0 for part in parts)
+        self.scales = [self.pixel_weight**0.5, *((pixels / layer / len(layers)) ** 0.5 for layer in layers)]
+        self.signs = [
+            2.0 * torch.randint(2, part[0].shape, generator=seeded(i)).to(part) - 1 for i, part in enumerate(parts)
+        ]
+
+    def embed(self, examples: Tensor) -> Tensor:
+        """Random signs, then sums of every `width`-th value: distances are kept on average, at no product's cost."""
+        total = examples.new_zeros(len(examples), self.width, dtype=torch.float32)
+        for part, scale, signs in zip(self._parts(examples), self.scales, self.signs, strict=True):
+            total += scale * pad(part * signs, (0, -len(signs) % self.width)).unflatten(1, (-1, self.width)).sum(1)
+        return total
+
+    def forward(self, samples: Tensor, examples: Tensor, rho: Callable[[Tensor], Tensor] = torch.square) -> Tensor:
+        pairs = zip(self._parts(samples), self._parts(examples), self.scales, strict=True)
+        return torch.stack([rho(scale * (ours - theirs)).sum(1) for ours, theirs, scale in pairs]).sum(0)
+
+    def _parts(self, images: Tensor) -> list[Tensor]:
+        seen = interpolate(images, (self.resolution,) * 2, mode="bilinear") if self.resolution else images
+        return [part.flatten(1).float() for part in (images, *self._frozen[0].activations(seen, self.stages))]

@@ -1,0 +1,50 @@
+"""The network of a run from its config, for training it and for opening it again."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import nn
+
+from imle.models.code_space import CodeSpace
+from imle.models.condition import Condition
+from imle.models.mlp import MLP
+from imle.models.sampling import Sampler
+from imle.runs.build import call
+
+
+@dataclass(frozen=True)
+class Codes:
+    """The settings of a code space, as in conf/codes/learned.yaml."""
+
+    share: Annotated[float, Field(gt=0, lt=1)]
+    noise: NonNegativeFloat
+    encoder_width: PositiveInt
+    steps: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+    average: Annotated[float, Field(gt=0, lt=1)] | None
+    latent_dim: PositiveInt
+    width: PositiveInt
+    depth: PositiveInt
+    jitter: Annotated[float, Field(ge=0, le=1)]
+
+
+def build_network(
+    kind: Callable[..., nn.Module],
+    settings: Mapping[str, Any],
+    code_settings: Mapping[str, Any] | None,
+    shape: tuple[int, ...],
+    condition: Condition | None,
+) -> nn.Module:
+    """In a code space, the configured model is the decoder, and the condition goes to the prior."""
+    if not code_settings:
+        return call(kind, settings, "model", shape=shape, **({"condition": condition} if condition else {}))
+    codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", shape=shape)
+    prior = MLP((Sampler(decoder).latent_dim,), codes.latent_dim, codes.width, codes.depth, condition=condition)
+    return CodeSpace(prior, decoder, codes.jitter)
+
+
+def restore_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "generator.") -> None:
+    model.load_state_dict({key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)})
