@@ -16,8 +16,16 @@ from imle.errors import UserError
 Params = dict[str, Tensor]
 
 LOCATION = type("Location", (type(constraints.real),), {})()  # real, and in the data's units
+CORRELATION = type("Correlation", (type(constraints.positive_definite),), {})()  # with ones on the diagonal
 _NODES, _REACH = 256, 5.0  # of the quadrature, in standard normal noise
 _SOBOL_POINTS = 512  # in each half
+
+
+class Closed(constraints.interval):
+    """A range whose ends are proper answers, as independence is for a copula."""
+
+    def is_end(self, value: float) -> bool:
+        return any(math.isclose(value, end, rel_tol=1e-3, abs_tol=1e-3) for end in (self.lower_bound, self.upper_bound))
 
 
 class Points(NamedTuple):
@@ -138,9 +146,9 @@ class Fitted(nn.Module):
 
 
 @cache
-def normal_nodes() -> tuple[Tensor, Tensor]:
+def normal_nodes(count: int = _NODES) -> tuple[Tensor, Tensor]:
     """The trapezoid rule, which converges very fast for smooth functions of normal noise."""
-    nodes = torch.linspace(-_REACH, _REACH, _NODES, dtype=torch.float64)
+    nodes = torch.linspace(-_REACH, _REACH, count, dtype=torch.float64)
     return nodes[:, None], (-nodes.square() / 2).softmax(0)
 
 

@@ -40,10 +40,7 @@ class Gaussian(Family):
             return
         centres, spreads = np.array([middle(column) for column in x.T]).T
         for anchor in centres, *rng.choice(x, 4):
-            loc, cov = anchor, np.diag(spreads**2)
-            for _ in range(4):  # concentration steps, as for the minimum covariance determinant
-                distances = np.einsum("ij,ji->i", x - loc, np.linalg.solve(cov, (x - loc).T))
-                loc, cov = _moments(x[distances <= np.quantile(distances, 0.6)], spreads)
+            loc, cov = concentrate(x, anchor, spreads)
             yield {"loc": loc, "cov": 1.5 * cov}
 
 
@@ -92,7 +89,7 @@ class GaussianMixture(Family):
                     x[members | (own == own.min())] for members, own in zip(is_member.T, distances.T, strict=True)
                 ]
                 centres = np.array([np.median(group, axis=0) for group in groups])
-            covs, sizes = np.array([_moments(group, spreads)[1] for group in groups]), np.array(list(map(len, groups)))
+            covs, sizes = np.array([moments(group, spreads)[1] for group in groups]), np.array(list(map(len, groups)))
             shape = (
                 {"loc": centres[:, 0], "scale": covs[:, 0, 0] ** 0.5}
                 if x.shape[1] == 1
@@ -105,7 +102,21 @@ class GaussianMixture(Family):
         return {name: value[order] for name, value in params.items()}
 
 
-def _moments(x: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def concentrate(x: np.ndarray, loc: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The moments of a tight majority of the rows near `loc`, as for the minimum covariance determinant."""
+    cov = np.diag(spreads**2)
+    for _ in range(4):
+        distances = squared_mahalanobis(x, loc, cov)
+        loc, cov = moments(x[distances <= np.quantile(distances, 0.6)], spreads)
+    return loc, cov
+
+
+def squared_mahalanobis(x: np.ndarray, loc: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    whitened = (x - loc) @ np.linalg.inv(np.linalg.cholesky(cov)).T
+    return np.einsum("ij,ij->i", whitened, whitened)
+
+
+def moments(x: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x.mean(0), np.atleast_2d(np.cov(x.T, bias=True)) + 1e-4 * np.diag(spreads**2)
 
 

@@ -1,6 +1,6 @@
 """The families of one column."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.distributions.constraints import positive, real, unit_interval
 
 from imle.errors import UserError
 from imle.models.family import LOCATION, Counts, Family, Params
+from imle.models.special import from_scipy
 
 Known = Mapping[str, Any]
 
@@ -78,7 +79,7 @@ class Gamma(Family):
     support = constraints.nonnegative
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
-        return _Quantile.apply(special.gammaincinv, noise, params["shape"]) / params["rate"]
+        return from_scipy(special.gammaincinv, params["shape"], torch.special.ndtr(noise)) / params["rate"]
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
@@ -93,7 +94,7 @@ class Beta(Family):
     support = unit_interval
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
-        return _Quantile.apply(special.betaincinv, noise, params["alpha"], params["beta"])
+        return from_scipy(special.betaincinv, params["alpha"], params["beta"], torch.special.ndtr(noise))
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
@@ -168,22 +169,3 @@ class Geometric(Counts):
 
 def _typical_count(x: np.ndarray) -> float:
     return max(0.1, x.clip(*np.quantile(x, [0.25, 0.75])).mean())
-
-
-class _Quantile(torch.autograd.Function):
-    """SciPy's quantile function at Φ(noise), where torch has none, with slopes in its positive parameters."""
-
-    @staticmethod
-    def forward(context: Any, function: Callable[..., np.ndarray], noise: Tensor, *parameters: Tensor) -> Tensor:
-        levels = torch.special.ndtr(noise).numpy()
-        context.at = lambda values: torch.from_numpy(function(*values, levels))
-        context.values = np.array([parameter.item() for parameter in parameters])
-        return context.at(context.values)
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        steps = np.diag(1e-5 * context.values)
-        slopes = [
-            (context.at(context.values + step) - context.at(context.values - step)) / (2 * step.max()) for step in steps
-        ]
-        return None, None, *((upstream * slope).sum() for slope in slopes)

@@ -6,6 +6,8 @@ from torch import Tensor
 from imle.models.family import Gaussians, Points
 from imle.objectives.kernels import Kernel
 
+MASS = "inlier mass"  # fitted beside a model's own parameters, where outliers are set aside
+
 
 def mmd_losses(kernel: Kernel, model: Points | Gaussians, x: Tensor) -> Tensor:
     """ℓ for each row of x: (n, d) -> (n,)"""
@@ -25,12 +27,12 @@ def mean_kernel(kernel: Kernel, model: Points) -> Tensor:
 def _closed_form(gammas: Tensor, model: Gaussians, x: Tensor) -> Tensor:
     """For the Gaussian kernel: the difference of two Gaussian variables is one too."""
     weights, locs, covs = model.weights, model.locs / gammas, model.covs / (gammas[:, None] * gammas)
-    between = _expected_kernel((locs[:, None] - locs)[..., None], covs[:, None] + covs)[..., 0]
-    to_data = _expected_kernel((x / gammas).T - locs[..., None], covs)
+    between = expected_kernel((locs[:, None] - locs)[..., None], covs[:, None] + covs)[..., 0]
+    to_data = expected_kernel((x / gammas).T - locs[..., None], covs)
     return weights @ between @ weights - 2 * weights @ to_data
 
 
-def _expected_kernel(means: Tensor, cov: Tensor) -> Tensor:
+def expected_kernel(means: Tensor, cov: Tensor) -> Tensor:
     """E exp(-‖Z‖²) = det(I + 2S)^(-1/2) exp(-aᵀ(I + 2S)⁻¹a) for Z ~ N(a, S): (..., d, n), (..., d, d) -> (..., n)"""
     if cov.shape[-1] == 1:
         widened = 1 + 2 * cov

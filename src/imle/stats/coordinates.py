@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import AffineTransform, Transform, biject_to, constraints
+from torch.distributions import AffineTransform, CorrCholeskyTransform, Transform, biject_to, constraints
 from torch.distributions.constraints import Constraint
 
 from imle.errors import UserError
-from imle.models.family import LOCATION, Params
+from imle.models.family import CORRELATION, LOCATION, Closed, Params
 
 
 class Coordinates:
@@ -19,7 +19,7 @@ class Coordinates:
     def __init__(
         self, domains: Mapping[str, Constraint], fixed: Params, start: Mapping[str, Any], centre: Tensor, spread: Tensor
     ) -> None:
-        self.names, self.fixed = list(domains), fixed
+        self.domains, self.names, self.fixed = domains, list(domains), fixed
         self.transforms = {
             name: _transform(domain, centre, spread) for name, domain in domains.items() if name not in fixed
         }
@@ -34,12 +34,33 @@ class Coordinates:
         self.units = torch.full_like(self.origin, 1 if has_location else min(1, (spread / centre.abs()).min().item()))
 
     def params(self, vector: Tensor) -> Params:
-        parts = self.origin.addcmul(vector, self.units).split(self.sizes)
-        free = {
-            name: transform(part.view(shape))
-            for (name, transform), part, shape in zip(self.transforms.items(), parts, self.shapes, strict=True)
-        }
+        free = {name: self.transforms[name](part) for name, part in self.unconstrained(vector).items()}
         return {name: free[name] if name in free else self.fixed[name] for name in self.names}
+
+    def free(self, vector: np.ndarray) -> Params:
+        return {name: value for name, value in self.params(torch.from_numpy(vector)).items() if name not in self.fixed}
+
+    def unconstrained(self, vector: Tensor) -> Params:
+        parts = self.origin.addcmul(vector, self.units).split(self.sizes)
+        return {name: part.view(shape) for name, part, shape in zip(self.transforms, parts, self.shapes, strict=True)}
+
+    def within(self, supports: Mapping[str, Constraint], start: Params, centre: Tensor, spread: Tensor) -> "Coordinates":
+        """Coordinates from `start` that also keep some parameters within the bounds of their priors."""
+        domains, start = dict(self.domains), dict(start)
+        for name, support in supports.items():
+            (low, high), own = _bounds(support), _bounds(domains[name])
+            if low <= own[0] and own[1] <= high:
+                continue
+            if (low := max(low, own[0])) >= (high := min(high, own[1])):
+                raise UserError(f"the prior for {name} has no weight in its range, {domains[name]}")
+            domains[name] = constraints.greater_than(low) if high == np.inf else constraints.interval(low, high)
+            inner = biject_to(domains[name])(torch.zeros_like(start[name]))
+            start[name] = start[name].where((low < start[name]) & (start[name] < high), inner)
+        coordinates = Coordinates(domains, self.fixed, start, centre, spread)
+        # A simulator's steps were measured, so parameters whose range is as before keep theirs.
+        is_kept = np.repeat([domains[name] is self.domains[name] for name in self.transforms], self.sizes)
+        coordinates.units = self.units.where(torch.from_numpy(is_kept), coordinates.units)
+        return coordinates
 
     def vector(self, params: Mapping[str, Any]) -> np.ndarray:
         unconstrained = torch.cat([part.flatten() for part in self._unconstrained(params)])
@@ -53,18 +74,18 @@ class Coordinates:
         return [transform.inv(as_float64(params[name])) for name, transform in self.transforms.items()]
 
 
-def checked_fixed(fixed: Mapping[str, Any] | None, domains: Mapping[str, Constraint]) -> Params:
+def checked_fixed(fixed: Mapping[str, Any] | None, domains: Mapping[str, Constraint], verb: str = "fix") -> Params:
     checked = {}
     for name, value in (fixed or {}).items():
         if name not in domains:
-            raise UserError(f"cannot fix {name!r}: the model's parameters are {', '.join(domains)}")
+            raise UserError(f"cannot fix {name!r}: the model's parameters are {', '.join(domains) or 'its coefficients'}")
         try:
             checked[name] = as_float64(value)
             is_valid = bool(checked[name].isfinite().all() and domains[name].check(checked[name]).all())
         except (IndexError, RuntimeError, TypeError, ValueError):
             is_valid = False
         if not is_valid:
-            raise UserError(f"cannot fix {name} at {value!r}: its range is {domains[name]}")
+            raise UserError(f"cannot {verb} {name} at {value!r:.60}: its range is {domains[name]}")
     return checked
 
 
@@ -75,7 +96,56 @@ def as_float64(value: Any) -> Tensor:
 def _transform(domain: Constraint, centre: Tensor, spread: Tensor) -> Transform:
     if domain is LOCATION:
         return AffineTransform(centre.squeeze(), spread.squeeze())
+    if isinstance(domain, Closed):
+        return _Folded(domain)
+    if domain is CORRELATION:
+        return _Correlation()
     return _Covariance(spread) if domain is constraints.positive_definite else biject_to(domain)
+
+
+def _bounds(domain: Constraint) -> tuple[float, float]:
+    domain = getattr(domain, "base_constraint", domain)
+    low, high = getattr(domain, "lower_bound", -np.inf), getattr(domain, "upper_bound", np.inf)
+    return as_float64(low).max().item(), as_float64(high).min().item()
+
+
+class _Folded(Transform):
+    """A sine, so that a minimum at an end of the range is an ordinary one. Large values move by ratios."""
+
+    domain = codomain = constraints.real
+
+    def __init__(self, closed: Closed) -> None:
+        super().__init__()
+        low, high = np.arcsinh([closed.lower_bound, closed.upper_bound])
+        self.middle, self.radius = (high + low) / 2, (high - low) / 2
+
+    def _call(self, x: Tensor) -> Tensor:
+        return (self.middle + self.radius * (x / self.radius).sin()).sinh()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self.radius * ((y.asinh() - self.middle) / self.radius).clamp(-1, 1).asin()
+
+
+class _Correlation(Transform):
+    domain, codomain = constraints.real_vector, CORRELATION
+
+    def _call(self, x: Tensor) -> Tensor:
+        root = CorrCholeskyTransform()(x)
+        return (root @ root.mT).where(~torch.eye(len(root), dtype=torch.bool), 1)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return CorrCholeskyTransform().inv(torch.linalg.cholesky_ex(y).L)
+
+
+class LinearMap(Transform):
+    domain = codomain = constraints.real_vector
+
+    def __init__(self, matrix: Tensor) -> None:
+        super().__init__()
+        self.matrix = matrix
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x @ self.matrix.T
 
 
 class _Covariance(Transform):
@@ -96,3 +166,7 @@ class _Covariance(Transform):
     def _inverse(self, y: Tensor) -> Tensor:
         entries = (torch.linalg.cholesky_ex(y).L / self.spread)[..., self.rows, self.columns]
         return torch.where(self.rows == self.columns, entries.log(), entries)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        """Up to a constant."""
+        return (x[..., self.rows == self.columns] * torch.arange(len(self.spread) + 1, 1, -1)).sum(-1)

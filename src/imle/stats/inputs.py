@@ -1,6 +1,8 @@
 """What the estimators are given: rows of numbers, and a family."""
 
-from typing import Any
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ from torch import Tensor
 from imle import models
 from imle.errors import UserError
 from imle.models.family import Family
+
+Kind = TypeVar("Kind")
 
 FAMILIES: dict[str, type[Family]] = {
     "gaussian": models.Gaussian,
@@ -32,22 +36,30 @@ def as_family(model: str | Family) -> Family:
         return model
     if callable(model):
         raise UserError("wrap your function with its starting values: Simulator(function, {'name': value})")
+    return named(model, FAMILIES, ", or pass a Simulator")()
+
+
+def named(model: object, kinds: Mapping[str, Kind], advice: str = "") -> Kind:
     name = str(model).lower().replace("-", "_").replace(" ", "_")
-    if name not in FAMILIES:
-        raise UserError(f"there is no model {model!r}: choose from {', '.join(FAMILIES)}, or pass a Simulator")
-    return FAMILIES[name]()
+    if name not in kinds:
+        raise UserError(f"there is no model {model!r}: choose from {', '.join(kinds)}{advice}")
+    return kinds[name]
+
+
+def check_numeric(data: Any) -> None:
+    if isinstance(data, pd.Series | pd.DataFrame):
+        for name, kind in pd.DataFrame(data).infer_objects().dtypes.items():
+            if not pd.api.types.is_numeric_dtype(kind):
+                raise UserError(f"column {name!r} is not numeric, but {kind}")
 
 
 def as_matrix(data: Any) -> np.ndarray:
     """A float64 copy (n, d) of an array, list, tensor, Series or DataFrame, with every value finite."""
     if isinstance(data, Tensor):
         data = data.numpy(force=True)
+    check_numeric(data)
     if isinstance(data, pd.Series | pd.DataFrame):
-        frame = pd.DataFrame(data)
-        for name, kind in frame.infer_objects().dtypes.items():
-            if not pd.api.types.is_numeric_dtype(kind):
-                raise UserError(f"column {name!r} is not numeric, but {kind}")
-        data = frame.to_numpy(float, na_value=np.nan)
+        data = data.to_numpy(float, na_value=np.nan)
     try:
         if np.iscomplexobj(data):
             raise TypeError("they are complex")
@@ -60,6 +72,11 @@ def as_matrix(data: Any) -> np.ndarray:
     if len(bad := np.flatnonzero(~np.isfinite(x).all(1))):
         raise UserError(f"{len(bad):,} rows hold NaN or infinity, first row {bad[0]}: drop or fill them yourself")
     return x
+
+
+def check_draws(draws: object) -> None:
+    if not isinstance(draws, Integral) or not 2 <= int(draws) <= 10**6:
+        raise UserError(f"draws must be a whole number from 2 to 1,000,000, not {draws!r}")
 
 
 def column_names(data: Any) -> list[Any] | None:

@@ -15,9 +15,10 @@ from torch import Tensor
 from imle.errors import UserError
 from imle.models.family import Family, Gaussians, Params, Points
 from imle.objectives.kernels import Kernel, KernelName, median_distance
-from imle.objectives.mmd import mean_kernel, mmd_losses
-from imle.stats.base import MASS, FamilyEstimator
+from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
+from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
+from imle.stats.results import kernel_fact
 from imle.stats.solver import Problem
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
@@ -96,7 +97,7 @@ class MMDEstimator(FamilyEstimator):
     def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
         step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
         data = _gathered(x[:, 0].numpy(), step) if x.shape[1] == 1 and len(x) > _EXACT_VALUES else Points.evenly(x)
-        losses = partial(_losses, self._family, self._kernel, seed)
+        losses = partial(family_losses, self._family, self._kernel, seed)
         return Problem(losses, coordinates, data, is_smooth=self.kernel != "laplace")
 
     def _is_simulated(self) -> bool:
@@ -105,12 +106,11 @@ class MMDEstimator(FamilyEstimator):
         return isinstance(model, Points) and model.is_random
 
     def _facts(self) -> dict[str, str]:
-        bandwidths = ", ".join(f"{gamma:.5g}" for gamma in np.ravel(self.bandwidth_))
-        facts = {"Kernel": f"{self.kernel}, bandwidth {bandwidths}" + " (median heuristic)" * (self.bandwidth is None)}
+        facts = {"Kernel": kernel_fact(self.kernel, self.bandwidth_) + " (median heuristic)" * (self.bandwidth is None)}
         return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 
-def _losses(family: Family, kernel: Kernel, seed: int, params: Params, x: Tensor) -> Tensor:
+def family_losses(family: Family, kernel: Kernel, seed: int, params: Params, x: Tensor) -> Tensor:
     return mmd_losses(kernel, _describe(family, kernel, seed, params, x.shape[1]), x)
 
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from torch.distributions import constraints
 
 from imle.errors import UserError
+from imle.models.family import Params
 from imle.stats.coordinates import Coordinates
 
 
@@ -49,8 +50,7 @@ def estimates_table(
     coordinates: Coordinates, vector: np.ndarray, covariance: np.ndarray, level: float, columns: Sequence[str]
 ) -> pd.DataFrame:
     """A row for each free value: estimate, std_error, lower, upper. Intervals stay within the value's range."""
-    if not 0 < level < 1:
-        raise UserError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+    check_level(level)
     free = list(coordinates.transforms)
 
     def values(at: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -78,10 +78,30 @@ def estimates_table(
     return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "std_error", "lower", "upper"])
 
 
+def draws_table(draws: pd.DataFrame, level: float) -> pd.DataFrame:
+    """The same table from draws of a posterior or a bootstrap, with their mean as the estimate."""
+    check_level(level)
+    lower, upper = draws.quantile((1 - level) / 2), draws.quantile((1 + level) / 2)
+    return pd.DataFrame({"estimate": draws.mean(), "std_error": draws.std(), "lower": lower, "upper": upper})
+
+
+def labelled(draws: Sequence[Params], columns: Sequence[str]) -> pd.DataFrame:
+    """A row for each draw, and a column for each value."""
+    stacked = {name: torch.stack([draw[name] for draw in draws], -1).numpy() for name in draws[0]}
+    return pd.DataFrame(
+        {label: row[index] for name, row in stacked.items() for label, index in _labels(name, row.shape[:-1], columns)}
+    )
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise UserError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+
+
 def _labels(name: str, shape: Sequence[int], columns: Sequence[str]) -> Iterator[tuple[str, tuple[int, ...]]]:
     """`scale`, `loc[waiting]`, `cov[0, eruptions, waiting]`: trailing indices that run over columns are named."""
-    named = {"loc": 1, "cov": 2}.get(name, 0) if len(columns) > 1 and shape[-1:] == (len(columns),) else 0
+    named = {"loc": 1, "cov": 2, "rho": 2}.get(name, 0) if len(columns) > 1 and shape[-1:] == (len(columns),) else 0
     for index in np.ndindex(*shape):
-        if named < 2 or index[-2] <= index[-1]:
+        if named < 2 or index[-2] + (name == "rho") <= index[-1]:
             parts = [*map(str, index[: len(index) - named]), *(columns[i] for i in index[len(index) - named :])]
             yield name + (f"[{', '.join(parts)}]" if parts else ""), index

@@ -1,0 +1,145 @@
+"""Regressions: the distribution of a response given its linear predictor η = intercept + x·coef."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.distributions.constraints import Constraint, positive
+
+from imle.models.family import Params, normal_nodes
+from imle.models.univariate import Gamma
+
+_WIDEST = 200.0  # of a predictor on the log scale, so that squares of the mean stay finite
+
+
+class Regression:
+    """Like a family, it holds no parameters. `domains` lists those beside the coefficients."""
+
+    domains: ClassVar[Mapping[str, Constraint]] = {}
+    response = "real numbers"
+    is_additive = False  # whether η only shifts the response
+    least_spread = 0.0  # of the stabilised residuals, where the model itself fixes the variance
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta.clamp(-_WIDEST, _WIDEST).exp()
+
+    def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
+        """Responses for standard normal noise, which broadcasts against η."""
+        raise NotImplementedError
+
+    def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
+        """Up to `count` values of the response for each η (n,), and their weights: (n, m), and (n, m) or (1, m)"""
+        noise, weights = normal_nodes(count)
+        return self.draw(eta[:, None], params, noise.T), weights[None]
+
+    def admits(self, y: Tensor) -> Tensor:
+        return y.isfinite()
+
+    def stabilise(self, y: Tensor) -> Tensor:
+        """The response on a scale where its variance hardly depends on η."""
+        return y
+
+    def centre(self, eta: Tensor) -> tuple[Tensor, Tensor]:
+        """About the middle of the stabilised response, and the slope of that in η."""
+        return eta, torch.ones_like(eta)
+
+    def link(self, y: Tensor) -> Tensor:
+        """Roughly the η that would explain y."""
+        return self.stabilise(y)
+
+    def guess(self, spread: float) -> dict[str, float]:
+        """The other parameters, from the spread of the stabilised residuals."""
+        return {}
+
+
+class Linear(Regression):
+    """y ~ N(η, scale²)"""
+
+    domains: ClassVar = {"scale": positive}
+    is_additive = True
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta
+
+    def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
+        return eta + params["scale"] * noise
+
+    def guess(self, spread: float) -> dict[str, float]:
+        return {"scale": spread}
+
+
+class GammaRegression(Regression):
+    """A gamma response of the given `shape`, with mean exp(η)."""
+
+    domains: ClassVar = {"shape": positive}
+    response = "positive numbers"
+
+    def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
+        shape = params["shape"].clamp_max(1e30)
+        return self.mean(eta) * Gamma().transform({"shape": shape, "rate": shape}, noise)
+
+    def admits(self, y: Tensor) -> Tensor:
+        return y > 0
+
+    def stabilise(self, y: Tensor) -> Tensor:
+        return y.clamp_min(1e-300).log()
+
+    def guess(self, spread: float) -> dict[str, float]:
+        # The variance of log y is the trigamma function of the shape a, which is near 1/a + 1/2a².
+        return {"shape": (1 + (1 + 2 * spread**2) ** 0.5) / (2 * spread**2) if spread else torch.inf}
+
+
+class PoissonRegression(Regression):
+    """A count with mean exp(η)."""
+
+    response = "counts"
+    least_spread = 1.0
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta.clamp(-_WIDEST, 40).exp()  # beyond, float64 cannot tell neighbouring counts apart
+
+    def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
+        from scipy.stats import poisson
+
+        levels = torch.special.ndtr(noise).clamp(1e-15, 1 - 1e-15)
+        return torch.from_numpy(poisson.ppf(levels.numpy(force=True), self.mean(eta).numpy(force=True)))
+
+    def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
+        """Every count of any weight, or every k-th: a sum of so smooth a function loses next to nothing by it."""
+        rate = self.mean(eta)[:, None]
+        with torch.no_grad():
+            low, high = (rate - 6 * rate.sqrt()).floor().relu(), rate + 6 * rate.sqrt() + 7
+            steps = torch.arange(min(count, int((high - low).nan_to_num(1).max()) + 1), dtype=eta.dtype)
+            values = low + ((high - low) / count).ceil() * steps
+            # Far out, the logarithm of the factorial cancels badly, and the normal limit is the more exact.
+            shape = values * rate.log() - (values + 1).lgamma()
+            shape = shape.where(rate < 1e9, -(values - rate).square() / (2 * rate))
+        return values, (shape + (values - low) * (rate.log() - rate.detach().log())).softmax(1)
+
+    def admits(self, y: Tensor) -> Tensor:
+        return y >= 0
+
+    def stabilise(self, y: Tensor) -> Tensor:
+        return 2 * (y.relu() + 3 / 8).sqrt()  # Anscombe's
+
+    def centre(self, eta: Tensor) -> tuple[Tensor, Tensor]:
+        rate = self.mean(eta)
+        centre = self.stabilise(rate)
+        return centre, 2 * rate / centre
+
+    def link(self, y: Tensor) -> Tensor:
+        return (y.relu() + 0.5).log()
+
+
+class Logistic(Regression):
+    """y is 1 with probability 1 / (1 + exp(-η)), and else 0."""
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta.sigmoid()
+
+    def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
+        return (torch.special.ndtr(noise) > (-eta).sigmoid()).to(eta.dtype)
+
+    def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
+        return eta.new_tensor([0, 1]).expand(len(eta), 2), torch.stack([-eta, eta], 1).sigmoid()

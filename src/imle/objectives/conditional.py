@@ -1,0 +1,98 @@
+"""MMD for a regression (Alquier and Gerber, 2024), in which each row has its own distribution of the response."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from imle.models.family import Params
+from imle.models.regression import Linear, Regression
+from imle.objectives.kernels import Kernel
+from imle.objectives.mmd import MASS, expected_kernel
+
+_FEWEST_NODES, _MOST_NODES = 32, 256
+_LATTICE = 8  # points in a unit of η
+_STENCIL = torch.arange(-2.0, 4.0, dtype=torch.float64)
+_LAGRANGE = torch.linalg.inv(_STENCIL[:, None] ** torch.arange(len(_STENCIL)))
+
+
+@dataclass(frozen=True)
+class ConditionalMMD:
+    """Y is drawn given the predictor η, and Y' given η'. All of η, η' and y are (n,)."""
+
+    model: Regression
+    kernel: Kernel
+    is_stabilised: bool  # whether the kernel compares responses on the scale of constant variance
+    nodes: int = _FEWEST_NODES  # for each row, where there is no closed form
+
+    @property
+    def has_closed_form(self) -> bool:
+        return isinstance(self.model, Linear) and self.kernel.name == "gaussian"
+
+    def resolving(self, params: Params, eta: Tensor) -> "ConditionalMMD":
+        """With nodes close enough for the kernel to see a smooth distribution, at nearly all of these η."""
+        if self.has_closed_form:
+            return replace(self, nodes=1)
+        values, weights = self._nodes(params, eta.kthvalue(1 + 99 * len(eta) // 100, keepdim=True).values)
+        gaps = (values.diff() * weights[:, 1:]).sum().item() / min(self.kernel.bandwidths)
+        fineness = {"gaussian": 2.5, "cauchy": 6, "laplace": 20}[self.kernel.name]
+        return replace(self, nodes=int(min(_MOST_NODES, max(1, fineness * gaps) * _FEWEST_NODES)))
+
+    def closeness(self, params: Params, eta: Tensor, y: Tensor) -> Tensor:
+        """E k(Y,y) over its value for a typical y, and at most 1. In the linear model, the weight of the row."""
+        ratios = []
+        for etas, ys in zip(eta.split(2**14), y.split(2**14), strict=True):
+            typical = self.model.draw(etas, params, etas.new_zeros(1)) if self.model.domains else self.model.mean(etas).floor()
+            ratios.append(self.affinity(params, etas, ys) / self.affinity(params, etas, typical).clamp_min(1e-300))
+        return torch.cat(ratios).clamp_max(1)
+
+    def losses(self, params: Params, eta: Tensor, y: Tensor, other: Tensor | None = None) -> Tensor:
+        """E k(Y,Y') - 2 E k(Y,y). Without `other` for η', it is η."""
+        between = self._within(params, eta) if other is None else self._between(params, eta, other)
+        affinity = self.affinity(params, eta, y)
+        if MASS in params:
+            between, affinity = params[MASS].square() * between, params[MASS] * affinity
+        return between - 2 * affinity
+
+    def affinity(self, params: Params, eta: Tensor, y: Tensor) -> Tensor:
+        """E k(Y,y)"""
+        if self.has_closed_form:
+            return self._closed_form(y - eta, params["scale"].square())
+        values, weights = self._nodes(params, eta)
+        return (self._kernel(values - self._warp(y)[:, None]) * weights).sum(1)
+
+    def _between(self, params: Params, eta: Tensor, other: Tensor) -> Tensor:
+        if self.has_closed_form:
+            return self._closed_form(other - eta, 2 * params["scale"].square())
+        (values, weights), (others, other_weights) = self._nodes(params, eta), self._nodes(params, other)
+        similarities = self._kernel(values[:, :, None] - others[:, None])
+        return ((similarities * other_weights[:, None]).sum(2) * weights).sum(1)
+
+    def _within(self, params: Params, eta: Tensor) -> Tensor:
+        """E k(Y,Y') at η' = η is a slow function of η alone, so a lattice saves a double sum for each row."""
+        if self.model.is_additive:
+            return self._between(params, eta.new_zeros(1), eta.new_zeros(1))
+        if self.nodes <= 2:
+            return self._between(params, eta, eta)
+        position = _LATTICE * eta.nan_to_num().clamp(-200, 200)
+        cells, cell = position.detach().floor().unique(return_inverse=True)
+        knots, knot = (cells[:, None] + _STENCIL).unique(return_inverse=True)
+        polynomials = self._between(params, knots / _LATTICE, knots / _LATTICE)[knot] @ _LAGRANGE.T
+        offset, value = position - cells[cell], torch.zeros_like(eta)
+        for coefficient in reversed(polynomials[cell].unbind(1)):
+            value = coefficient.addcmul(value, offset)
+        return value
+
+    def _closed_form(self, means: Tensor, variance: Tensor) -> Tensor:
+        terms = [expected_kernel(means[None] / gamma, variance.view(1, 1) / gamma**2) for gamma in self.kernel.bandwidths]
+        return terms[0] if len(terms) == 1 else torch.stack(terms).mean(0)
+
+    def _nodes(self, params: Params, eta: Tensor) -> tuple[Tensor, Tensor]:
+        values, weights = self.model.nodes(eta, params, self.nodes)
+        return self._warp(values), weights
+
+    def _warp(self, y: Tensor) -> Tensor:
+        return self.model.stabilise(y) if self.is_stabilised else y
+
+    def _kernel(self, differences: Tensor) -> Tensor:
+        return self.kernel.profile(differences.square())

@@ -1,0 +1,149 @@
+"""A regression's start, which up to half the rows cannot carry away: an S-estimate, then a reweighted fit."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from imle.models.regression import Regression
+from imle.stats.design import Design, leverage_weights
+
+_BISQUARE = 1.5476  # spreads: the reach at which its mean is 1/2 for normal residuals
+_CUT, _KEPT_SPREAD = 3.0, 0.9866  # spreads, and the standard deviation of a normal variable cut there
+_ROWS, _SCREENING_ROWS = 2000, 300
+_SUBSETS, _FINALISTS = 200, 5
+_WIDEST_SUBSET = 30  # a larger one is hardly ever free of outliers
+
+
+class Start(NamedTuple):
+    coef: np.ndarray  # of `design.values`
+    spread: float  # of the stabilised residuals: 0 if most rows fit exactly
+    trust: np.ndarray  # for each row: 1, or its leverage weight if it lies too far from the fit
+
+
+def robust_start(model: Regression, design: Design, response: Tensor, rng: np.random.Generator) -> Start:
+    chosen, width = _sample(design, model.admits(response).numpy(), rng), design.values.shape[1]
+    x, y, trust = torch.from_numpy(design.values[chosen]), response[chosen], leverage_weights(design.standard)
+    is_core = torch.from_numpy(trust[chosen] > 0.5)
+    is_core |= is_core.sum() < max(4 * width, len(x) // 2)
+    targets = model.stabilise(y)
+    rounding = 1e-13 * targets.abs().median() + 1e-11 * (targets - targets.median()).abs().median() + 1e-150
+    floor = max(model.least_spread, rounding.item())
+    rows, core = _Rows(model, x, targets, floor), _Rows(model, x[is_core], targets[is_core], floor)
+
+    damping = torch.from_numpy(design.damping[chosen])
+    candidates = _least_deviations(x, model.link(y), damping * torch.stack([is_core + 1e-6, torch.ones(len(x))]), floor)
+    if width <= _WIDEST_SUBSET:
+        subsets = torch.from_numpy(rng.random((_SUBSETS, min(len(core.x), _SCREENING_ROWS))).argsort(1)[:, :width])
+        picked, base = core.x[subsets], candidates[0]
+        # What a subset leaves open, such as a category that it misses, stays as in the first candidate.
+        through = base + _least_squares(picked, model.link(y[is_core])[subsets] - picked @ base, picked[..., 0] * 0 + 1)
+        few = _Rows(model, core.x[:_SCREENING_ROWS], core.targets[:_SCREENING_ROWS], floor)
+        through = few.refine(through, 2)
+        candidates = torch.cat([candidates, through[few.misfit(through).argsort()[:_FINALISTS]]])
+    candidates = rows.refine(candidates, 12)
+    # Leverage points may refine a candidate, but get no say in the choice: a cluster of them would win it.
+    best, spread = core.reweight(candidates[core.misfit(candidates).argmin()][None])
+
+    # Far from the core the fit itself is uncertain, so a leverage point is allowed a larger residual.
+    is_far = trust < 1
+    far = _Rows(model, torch.from_numpy(design.values[is_far]), model.stabilise(response[is_far]), floor)
+    (residuals, slopes), known = far.residuals(best), core.x * core.residuals(best)[1].T
+    variances = 1 + slopes.square() * (far.x @ torch.linalg.pinv(known.T @ known, hermitian=True) * far.x).sum(1)
+    trust[is_far] = np.where(residuals.square() <= (_CUT * spread) ** 2 * variances, 1, trust[is_far])[0]
+    return Start(best[0].numpy(), 0.0 if spread <= 4 * floor and not model.least_spread else spread, trust)
+
+
+def _sample(design: Design, is_admitted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows in random order. Those that a direction depends on, such as a rare category's, are among them."""
+    count, width = design.values.shape
+    leverages = np.einsum("ij,ij->i", design.values, design.values) * design.damping**2 / count
+    chances = np.maximum(max(_ROWS, 20 * width) / count, 10 * leverages)
+    return rng.permutation(np.flatnonzero(is_admitted & (rng.random(count) < chances)))
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Its methods take many candidates (c, p) at once."""
+
+    model: Regression
+    x: Tensor
+    targets: Tensor
+    floor: float  # of a spread
+
+    def refine(self, candidates: Tensor, steps: int) -> Tensor:
+        """Each step lowers the robust spread of the residuals."""
+        spreads = None
+        for _ in range(steps):
+            residuals, slopes = self.residuals(candidates)
+            spreads = self._spreads(residuals, spreads, 1)
+            weights = (1 - (residuals / (_BISQUARE * spreads)).square()).relu().square()
+            candidates = self._step(candidates, residuals, slopes, weights)
+        return candidates
+
+    def misfit(self, candidates: Tensor) -> Tensor:
+        """Lowest for the least spread or, among those at its floor, for the closest fit."""
+        residuals = self.residuals(candidates)[0]
+        return _bisquare(residuals / self._spreads(residuals, None, 8).min()).sum(1)
+
+    def reweight(self, candidate: Tensor) -> tuple[Tensor, float]:
+        """Least squares on the rows near the fit: more efficient, and outliers no longer swell the spread."""
+        residuals, slopes = self.residuals(candidate)
+        spread = self._spreads(residuals, None, 20).item()
+        least = max(self.floor, spread / 3)
+        for _ in range(4):
+            is_near = residuals.abs() <= _CUT * spread
+            candidate = self._step(candidate, residuals, slopes, is_near.double())
+            residuals, slopes = self.residuals(candidate)
+            freedom = max(1, int(is_near.sum()) - self.x.shape[1])
+            spread = max(least, (residuals[is_near].square().sum().item() / freedom) ** 0.5 / _KEPT_SPREAD)
+        return candidate, spread
+
+    def residuals(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        centres, slopes = self.model.centre(candidates @ self.x.T)
+        return (self.targets - centres).nan_to_num(1e150).clamp(-1e150, 1e150), slopes
+
+    def _spreads(self, residuals: Tensor, spreads: Tensor | None, steps: int) -> Tensor:
+        """Steps towards the spread at which the bisquare averages 1/2 over the degrees of freedom."""
+        count, width = self.x.shape
+        if spreads is None:
+            spreads = residuals.abs().kthvalue(min(count, (count + width) // 2 + 1), keepdim=True).values / 0.6745
+        for _ in range(steps):
+            total = _bisquare(residuals / spreads.clamp_min(self.floor)).sum(1, keepdim=True)
+            spreads = spreads * (2 * total / max(1, count - width)).sqrt()
+        return spreads.clamp_min(self.floor)
+
+    def _step(self, candidates: Tensor, residuals: Tensor, slopes: Tensor, weights: Tensor) -> Tensor:
+        steps = _least_squares(self.x, residuals.where(weights > 0, 0) / slopes, weights * slopes.square())
+        if self.model.least_spread:  # Gauss and Newton's step would overshoot through the exponential
+            steps = steps / ((steps @ self.x.T) * (weights * slopes > 1e-3)).abs().amax(1, keepdim=True).clamp_min(1)
+        return candidates + steps
+
+
+def _bisquare(residuals: Tensor) -> Tensor:
+    return 1 - (1 - (residuals / _BISQUARE).square()).relu().pow(3)
+
+
+def _least_deviations(x: Tensor, y: Tensor, weights: Tensor, floor: float) -> Tensor:
+    """Near the least sum of absolute residuals, for each row of weights. It needs no luck, in any width."""
+    middle = y.median()
+    deviations = (y - middle).abs()
+    reach = 1e3 * deviations[deviations > 0].median().nan_to_num()
+    y = y.clamp(middle - reach, middle + reach)  # or the first fit, by least squares, would be out of sight
+    fits = _least_squares(x, y, weights.square())
+    for _ in range(12):
+        residuals = y - fits @ x.T
+        least = 0.1 * residuals.abs().median(1, keepdim=True).values + 1e-3 * floor
+        fits = fits + _least_squares(x, residuals, weights.square() * least / residuals.abs().maximum(least))
+    return fits
+
+
+def _least_squares(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+    """For each row of weights (c, n) -> (c, p). Directions that the rows leave open come out as 0."""
+    weighted = x.mT * weights[:, None]
+    gram = weighted @ x
+    diagonal = gram.diagonal(dim1=1, dim2=2)
+    diagonal += 1e-12 * diagonal.mean(1, keepdim=True) + 1e-300
+    return torch.linalg.solve_ex(gram, weighted @ y[..., None]).result[..., 0].nan_to_num(0, 0, 0)

@@ -1,0 +1,261 @@
+"""Three older universal estimators, for families of one column that have a density in closed form."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from scipy.optimize import minimize
+from sklearn.utils.validation import check_is_fitted
+
+from imle import models
+from imle.errors import UserError
+from imle.models.family import Counts, Family, Params
+from imle.stats.base import FamilyEstimator
+from imle.stats.coordinates import Coordinates, as_float64, checked_fixed
+from imle.stats.inputs import as_matrix, check_draws
+from imle.stats.solver import Descent
+from imle.stats.uncertainty import draws_table
+
+Values = Mapping[str, Any]  # of the parameters: floats, or a column (g, 1) each for a grid
+
+# SciPy's distribution for each family, and its arguments.
+_SCIPY: dict[type[Family], tuple[Any, Callable[..., tuple[Any, ...]]]] = {
+    models.Gaussian: (stats.norm, lambda loc, scale: (loc, scale)),
+    models.Cauchy: (stats.cauchy, lambda loc, scale: (loc, scale)),
+    models.Uniform: (stats.uniform, lambda low, high: (np.minimum(low, high), np.abs(high - low))),
+    models.Exponential: (stats.expon, lambda rate: (0, 1 / rate)),
+    models.Gamma: (stats.gamma, lambda shape, rate: (shape, 0, 1 / rate)),
+    models.Beta: (stats.beta, lambda alpha, beta: (alpha, beta)),
+    models.Pareto: (stats.pareto, lambda scale, shape: (shape, 0, scale)),
+    models.Spike: (stats.dgamma, lambda loc: (0.5, loc)),
+    models.Poisson: (stats.poisson, lambda rate: (rate,)),
+    models.Binomial: (stats.binom, lambda trials, p: (trials, p)),
+    models.Geometric: (stats.geom, lambda p: (p, -1)),
+}
+_CELLS = 512  # of the line, whose unions are Yatracos' sets
+_BLOCK_VALUES = 2**20
+
+
+class _ClassicalEstimator(FamilyEstimator):
+    """Its intervals come from a bootstrap of `draws` refits, which runs when one is first asked for."""
+
+    draws: int
+
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        check_is_fitted(self)
+        return draws_table(self._draws, level).assign(estimate=pd.Series(self.params_))
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Minus the Kolmogorov-Smirnov distance to X."""
+        check_is_fitted(self)
+        return -self._distance(self.params_, *_steps(self._checked(as_matrix(X))[:, 0]))
+
+    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
+        """The parameters for values x (n,), and their loss."""
+        raise NotImplementedError
+
+    def _prepare(self) -> None:
+        check_draws(self.draws)
+        if type(self._family) not in _SCIPY or self._x.shape[1] > 1:
+            known = ", ".join(kind.__name__ for kind in _SCIPY)
+            raise UserError(f"{type(self).__name__} fits one column, by one of {known}")
+
+    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
+        self._place(coordinates, starts)
+        values, loss = self._search(self._x[:, 0].numpy())
+        params = {name: as_float64(values[name]) for name in coordinates.names}
+        params = params if coordinates.fixed else self._family.canonical(params)
+        return params, Descent(self._start, loss, [loss]), None
+
+    def _place(self, coordinates: Coordinates, starts: list[np.ndarray]) -> None:
+        """Settles where to search."""
+        self._coordinates, steps = coordinates, _steps(self._x[:, 0].numpy())
+        self._start = min(starts, key=lambda start: self._distance(self._at(start), *steps))
+
+    def _nearest(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+        """The least Kolmogorov-Smirnov distance. As a maximum it has corners, so no gradient is used."""
+        steps, vector = _steps(x), self._start
+        for size in 0.3, 0.03:  # a simplex can collapse in a corner, so a second one starts there
+            options = {"initial_simplex": vector + size * np.eye(len(vector) + 1, len(vector), -1), "xatol": 1e-4}
+            result = minimize(
+                lambda at: self._distance(self._at(at), *steps), vector, method="Nelder-Mead", options=options
+            )
+            vector = result.x
+        return vector, result.fun
+
+    def _distance(self, values: Values, x: np.ndarray, shares: np.ndarray) -> float:
+        reached = self._evaluate("cdf", values, x)
+        before = self._evaluate("cdf", values, np.ceil(x) - 1) if isinstance(self._family, Counts) else reached
+        distance = max(np.abs(shares[1:] - reached).max(), np.abs(shares[:-1] - before).max())
+        return distance if np.isfinite(distance) else 2.0
+
+    def _at(self, vector: np.ndarray) -> dict[str, float]:
+        return {name: value.item() for name, value in self._coordinates.params(torch.from_numpy(vector)).items()}
+
+    def _evaluate(self, function: str, values: Values, x: np.ndarray) -> np.ndarray:
+        distribution, arguments = _SCIPY[type(self._family)]
+        function = "logpmf" if function == "logpdf" and isinstance(self._family, Counts) else function
+        with np.errstate(all="ignore"):
+            return getattr(distribution, function)(x, *arguments(**values))
+
+    @cached_property
+    def _draws(self) -> pd.DataFrame:
+        rng, x = np.random.default_rng(self._seed), self._x[:, 0].numpy()
+        draws = pd.DataFrame([self._search(rng.choice(x, len(x)))[0] for _ in range(self.draws)])
+        return draws[list(self._coordinates.transforms)]
+
+    def _uncertainty(self) -> str:
+        return f"bootstrap, {self.draws:,} draws"
+
+
+class KSEstimator(_ClassicalEstimator):
+    """Minimises the Kolmogorov-Smirnov distance, the widest gap between two distribution functions."""
+
+    def __init__(
+        self,
+        model: str | Family = "gaussian",
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        draws: int = 100,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.fixed, self.draws, self.random_state = model, fixed, draws, random_state
+
+    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
+        vector, distance = self._nearest(x)
+        return self._at(vector), distance
+
+
+class _GridEstimator(_ClassicalEstimator):
+    """It compares all pairs of candidates on a grid. After `fit`, `grid_` holds each free parameter's values."""
+
+    _most_candidates: int
+    _default_candidates: int
+
+    def __init__(
+        self,
+        model: str | Family = "gaussian",
+        *,
+        grid: Mapping[str, Sequence[float]] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        draws: int = 100,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.grid, self.fixed, self.draws, self.random_state = model, grid, fixed, draws, random_state
+
+    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
+        for widening in 1, 2, 4:
+            self._widening = widening
+            params, descent, _ = super()._solve(coordinates, starts)
+            ends = [name for name, axis in self.grid_.items() if len(axis) > 2 and params[name].item() in axis[[0, -1]]]
+            if set(ends) <= set(self.grid or {}):
+                break
+        for name in ends:
+            self._note(f"{name} is at the end of its grid, {params[name]:.5g}: widen it with grid={{{name!r}: …}}")
+        return params, descent, None
+
+    def _place(self, coordinates: Coordinates, starts: list[np.ndarray]) -> None:
+        super()._place(coordinates, starts)
+        self.grid_ = self._axes(self._x[:, 0].numpy())
+
+    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
+        columns = (mesh.reshape(-1, 1) for mesh in np.meshgrid(*self.grid_.values(), indexing="ij"))
+        candidates, start = dict(zip(self.grid_, columns, strict=True)), self._at(self._start)
+        losses = self._losses(start | candidates, x)
+        best = np.flatnonzero(losses <= losses.min() + 1e-9)
+        chosen = best[len(best) // 2]
+        return start | {name: column[chosen].item() for name, column in candidates.items()}, float(losses[chosen])
+
+    def _axes(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """By default, some standard errors to each side of the Kolmogorov-Smirnov estimate and the robust start."""
+        free, given = list(self._coordinates.transforms), self.grid or {}
+        if unknown := given.keys() - set(free):
+            raise UserError(f"there is a grid for {min(unknown)!r}, but the free parameters are {', '.join(free)}")
+        ends, reach = np.stack([self._nearest(x)[0], self._start]), self._widening * min(1.5, 0.05 + 8 / len(x) ** 0.5)
+        count = min(101, int(self._default_candidates ** (1 / len(free)) + 1e-9))
+        line = [self._at(at) for at in np.linspace(ends.min(0) - reach, ends.max(0) + reach, count)]
+        axes = {}
+        for name in free:
+            values = checked_fixed({name: given.get(name, [at[name] for at in line])}, self._family.domains, "search")
+            axes[name] = np.unique(values[name].numpy())
+        if not 0 < (size := np.prod([float(len(axis)) for axis in axes.values()])) <= self._most_candidates:
+            raise UserError(
+                f"the grid has {size:,.0f} candidates, and {type(self).__name__} compares all pairs of them: "
+                f"it takes from 1 to {self._most_candidates:,}. MMDEstimator needs no grid"
+            )
+        return axes
+
+    def _facts(self) -> dict[str, str]:
+        return {"Grid": "; ".join(f"{len(v)} of {name} from {v[0]:.4g} to {v[-1]:.4g}" for name, v in self.grid_.items())}
+
+
+class YatracosEstimator(_GridEstimator):
+    """Minimises the largest of |P(A) - Pₙ(A)| over the sets A where one candidate's density exceeds another's.
+
+    Args:
+        grid: the values to try for each free parameter, up to 1,000 candidates in all.
+    """
+
+    _most_candidates, _default_candidates = 1000, 225
+
+    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+        quantiles = self._evaluate("ppf", candidates, stats.norm.cdf(np.linspace(-3.5, 3.5, 64)))
+        edges = np.unique(np.nanquantile(quantiles, np.linspace(0, 1, _CELLS), method="nearest"))
+        if isinstance(self._family, Counts):
+            inner = np.append(edges, edges[-1] + 1)
+        else:
+            inner = np.convolve(np.pad(edges, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
+        # The excess of each candidate's probability over the data's, in each cell.
+        below = self._evaluate("cdf", candidates, edges) - np.sort(x).searchsorted(edges, "right") / len(x)
+        excess = np.diff(np.nan_to_num(below, nan=1), prepend=0, append=0).astype(np.float32)
+        densities, losses = self._evaluate("logpdf", candidates, inner), np.zeros(len(excess))
+        for density in densities:
+            losses = np.maximum(losses, np.abs(excess @ (density > densities).T.astype(np.float32)).max(1))
+        return losses
+
+
+class RhoEstimator(_GridEstimator):
+    """Baraud, Birgé and Sart's: the a that minimises max_b Σ_i tanh((log p_b(x_i) - log p_a(x_i)) / 4).
+
+    Args:
+        grid: the values to try for each free parameter, up to 10,000 candidates in all.
+    """
+
+    _most_candidates, _default_candidates = 10_000, 961
+
+    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+        """Exact for the winner. For another, only the defeat that rules it out, which saves most of the pairs."""
+        values, shares = _steps(x)
+        count = max(map(np.size, candidates.values()))
+        rows = max(1, _BLOCK_VALUES // count)
+        blocks = [slice(start, start + rows) for start in range(0, len(values), rows)]
+
+        def defeats_by_all(index: int) -> np.ndarray:
+            total = np.zeros(count)
+            for block in blocks:
+                # Clipped, so that two densities of 0, or two infinite ones, tie.
+                logs = np.nan_to_num(self._evaluate("logpdf", candidates, values[block]), nan=-np.inf).clip(-1e300, 1e300)
+                total += np.tanh((logs - logs[index]) / 4) @ np.diff(shares)[block]
+            return total
+
+        losses, is_exact, best = np.zeros(count), np.zeros(count, dtype=bool), count // 2
+        while not is_exact[best]:
+            defeats = defeats_by_all(best)
+            # The comparison is antisymmetric, so this one and its strongest rival bound everyone's loss.
+            losses = np.maximum.reduce([losses, -defeats, -defeats_by_all(defeats.argmax())])
+            losses[best], is_exact[best] = defeats.max(), True
+            best = int(losses.argmin())
+        return np.where(is_exact, losses, np.inf)
+
+
+def _steps(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values (k,), and the share of x below the first and up to each (k + 1,)."""
+    values, counts = np.unique(x, return_counts=True)
+    return values, np.append(0, counts.cumsum()) / len(x)

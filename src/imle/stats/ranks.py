@@ -1,0 +1,34 @@
+"""From raw columns to the normal scores of their ranks."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+
+_SWEEPS = 20
+
+
+def has_many_ties(x: np.ndarray) -> bool:
+    """Whether in some column of x (n, d) two rows tie over once in a hundred times."""
+    pairs = max(np.square(np.unique(column, return_counts=True)[1]).sum() - len(x) for column in x.T)
+    return bool(pairs > 0.01 * len(x) ** 2)
+
+
+def normal_scores(x: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+    """Φ⁻¹(rank / (n + 1)). Tied values share the mean of their ranks or, with `rng`, are spread over them.
+
+    Shared ranks overstate the dependence, and ranks at random understate it. So each tied value is drawn given the
+    other columns, as a Gaussian copula would place it, in turns with estimating that copula.
+    """
+    count, width = x.shape
+    scores = ndtri(rankdata(x, axis=0) / (count + 1))
+    if rng is None:
+        return scores
+    low, high = (ndtri((rankdata(x, end, axis=0) + half) / (count + 1)) for end, half in (("min", -0.5), ("max", 0.5)))
+    for _ in range(_SWEEPS):
+        precision = np.linalg.inv(np.cov(scores.T) + 1e-4 * np.eye(width))
+        for column, row in enumerate(precision):
+            mean, deviation = scores[:, column] - scores @ row / row[column], row[column] ** -0.5
+            bounds = low[:, column], high[:, column]
+            first, last = (ndtr((bound - mean) / deviation) for bound in bounds)
+            scores[:, column] = (mean + deviation * ndtri(first + (last - first) * rng.random(count))).clip(*bounds)
+    return normal_scores(scores)
