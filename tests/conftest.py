@@ -82,6 +82,8 @@ def train(command):
             "evaluation.samples=200",
             "trainer.accelerator=cpu",
         ]
+        if "data=table" in overrides and "model=mlp" not in overrides:
+            brief = []
         named = {override.partition("=")[0] for override in overrides}
         defaults = [override for override in brief if override.partition("=")[0] not in named]
         command(imle.cli.train.main, *overrides, *defaults, f"{place}='{folder}'")
@@ -110,6 +112,17 @@ def conv_run(train, tmp_path_factory):
 @pytest.fixture(scope="session")
 def mixture_run(train, tmp_path_factory):
     return train(tmp_path_factory.mktemp("runs") / "mixture", "data=mixture")
+
+
+@pytest.fixture(scope="session")
+def tiny_network(tmp_path_factory):
+    """A vision model with random weights, in a folder as transformers saves it."""
+    from transformers import ResNetConfig, ResNetModel
+
+    folder = tmp_path_factory.mktemp("networks") / "tiny"
+    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text('{"size": 32, "image_mean": 0.5, "image_std": 0.5}')
+    return folder
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-LAYERS = ["cli", "training", "metrics", "report", "runs", "objectives", "data", "models", "pairwise"]
+LAYERS = ["cli", "training", "metrics", "report", "runs", "stats", "objectives", "data", "models", "pairwise"]
 
 
 def python(*arguments, **settings):

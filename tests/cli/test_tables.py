@@ -6,11 +6,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from torch.distributions import Normal
 
 import imle
 from imle.cli import evaluate, sample
 from imle.errors import UserError
-from imle.stats import IMLEEstimator, MMDEstimator
+from imle.stats import IMLEEstimator, KSEstimator, MMDBayes, MMDCopula, MMDEstimator, MMDRegressor
 
 
 @pytest.fixture
@@ -34,6 +35,13 @@ def frame(tmp_path):
             [2],
         ),
         ("data.columns=count estimator=imle", IMLEEstimator(), [2]),
+        ("data.columns=count estimator=ks estimator.draws=5 model=poisson", KSEstimator("poisson", draws=5), [2]),
+        (
+            "data.columns=count estimator=mmd_bayes +estimator.prior.loc=[Normal,0,1]",
+            MMDBayes(prior={"loc": Normal(0.0, 1.0)}),
+            [2],
+        ),
+        ("model=copula +estimator.draws=5", MMDCopula(draws=5), slice(None)),
     ],
 )
 def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path, capsys, overrides, estimator, columns):
@@ -45,7 +53,7 @@ def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path,
     ].to_dict()
     assert expected.summary() in capsys.readouterr().out
     page = (run / "report.html").read_text()
-    assert 'id="fit"' in page
+    assert re.search('id="(fit|copula)"', page)
     assert "<b>" not in page
 
 
@@ -88,6 +96,10 @@ def test_a_simulator_from_a_config_opens_only_when_trusted(train, command, frame
         ("data=table data.path=t.csv +estimator.bandwith=1", "Did you mean estimator.bandwidth"),
         ("data=table data.path=t.csv intervals.level=95", "between 0 and 1"),
         ("model=gaussian", "fits tables"),
+        ("data=table data.path=t.csv model=linear", "data.target=COLUMN"),
+        ("data=table data.path=t.csv data.target=count model=cauchy", "cannot depend on other columns"),
+        ("data=table data.path=t.csv data.target=count model=logistic", "Only binary classification"),
+        ("data=table data.path=t.csv estimator=mmd_bayes +estimator.prior.loc=[kl,1]", "name a torch distribution"),
     ],
 )
 def test_mistakes(train, frame, tmp_path, monkeypatch, overrides, message):
@@ -103,3 +115,47 @@ def test_a_table_fit_never_imports_lightning(frame, tmp_path):
         [sys.executable, "-c", script, "data=table", "data.path=t.csv"], cwd=tmp_path, capture_output=True
     )
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.fixture
+def plots(tmp_path):
+    """The yield is 2 + 3·water, and 5 more on clay. Rows 0 to 4 are mistyped."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"water": rng.random(150), "soil": rng.choice(["clay", "Sand", "sand "], 150)})
+    frame["yield"] = 2 + 3 * frame["water"] + 5 * (frame["soil"] == "clay") + rng.normal(0, 0.2, 150)
+    frame.loc[:4, "yield"] += 40
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    return frame
+
+
+def test_a_regression_takes_text_as_categories_and_samples_for_new_rows(train, command, plots, tmp_path):
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=yield")
+    scores = json.loads((run / "metrics.json").read_text())
+    expected = MMDRegressor().fit(np.c_[plots["water"], plots["soil"] != "clay"], plots["yield"]).coef_
+    assert [score for name, score in scores.items() if name.startswith("estimate/")][1:3] == pytest.approx(expected)
+    assert expected == pytest.approx([3, -5], abs=0.2)
+    assert pd.read_csv(run / "rows.csv").query("outlier")["line"].tolist() == [2, 3, 4, 5, 6]
+    assert 'id="regression"' in (run / "report.html").read_text()
+    (tmp_path / "new.csv").write_text("SOIL;water\nclay;1\nsand;0\n")
+    command(sample.main, f"run={run}", f"condition={tmp_path}/new.csv", "n=200", f"out={tmp_path}/s.csv")
+    assert pd.read_csv(tmp_path / "s.csv").groupby("soil")["yield"].mean().tolist() == pytest.approx([10, 2], abs=0.2)
+
+
+def test_a_target_of_two_words_gets_a_logistic_fit(train, plots, tmp_path):
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=soil", "data.columns=water")
+    share = imle.load(run).sample(2000, 0, [0.5]).mean()
+    assert share == pytest.approx((plots["soil"] != "clay").mean(), abs=0.05)
+
+
+def test_a_network_follows_both_branches_of_a_table(train, tmp_path):
+    rng = np.random.default_rng(0)
+    x, is_upper = rng.random(3000), rng.random(3000) < 0.7
+    y = np.where(is_upper, 1 + x, -1 - x) + rng.normal(0, 0.03, 3000)
+    pd.DataFrame({"x": x, "y": y}).to_csv(tmp_path / "t.csv", index=False)
+    arguments = "data=table", f"data.path={tmp_path}/t.csv", "data.target=y", "model=mlp", "trainer.max_epochs=300"
+    model = imle.load(train(tmp_path / "run", *arguments))
+    for given in 0.2, 0.8:
+        samples = model.sample(2000, 0, [given]).numpy()
+        assert [np.mean(abs(samples - sign * (1 + given)) < 0.2) for sign in (1, -1)] == pytest.approx(
+            [0.7, 0.3], abs=0.1
+        )

@@ -15,16 +15,18 @@ from PIL import Image
 import imle
 import imle.cli.train
 import imle.stats.inputs
-from imle.cli.network_job import _build_estimator
-from imle.cli.train import plain_config
+from imle.cli.config import plain_config
+from imle.cli.estimators import build_estimators, build_model
 from imle.data import Split, Splits
 from imle.runs.folder import RunFolder
 from imle.training.imle import IMLE
 
 CONF = Path(__file__).parents[2] / "conf"
-GROUPS = "data", "model", "estimator", "matcher", "distance", "optimizer", "trainer", "logger", "experiment"
-FAMILIES = {f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator")}
-OPTIONS = [f"{group}={path.stem}" for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
+OF_TABLES = {
+    *(f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator", "linear", "logistic", "copula")),
+    *(f"estimator={name}" for name in ("mmd_bayes", "posterior_bootstrap", "ks", "yatracos", "rho")),
+}
+OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
 
 
 def composed(*overrides):
@@ -35,18 +37,21 @@ def composed(*overrides):
 @pytest.mark.parametrize(
     "option",
     [
-        *sorted(set(OPTIONS) - FAMILIES - {"data=table", "trainer=gpu"}),
+        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu"}),
         "estimator=gan data=mixture",
         "estimator=gan data=cifar10 model=conv20",
     ],
 )
-def test_every_config_composes_into_an_estimator_that_fits_the_data(option):
-    config = composed(*option.split())
+def test_every_config_composes_into_an_estimator_that_fits_the_data(option, tiny_network):
+    config = composed(*option.split(), "++data.path=x")
     shape = {"digits": (1, 8, 8), "gaussian_grid": (2,), "cifar10": (3, 32, 32), "tfd": (1, 48, 48)}
     shape = shape.get(config["data"]["_target_"].split(".")[-1], (1, 28, 28))
     config["model"] |= {"width": 8, "depth": 1}
-    estimator = _build_estimator(config, Splits(*[Split(torch.rand(9, *shape))] * 3))
-    assert estimator.sampler.sample(2).shape == (2, *shape)
+    if "network" in config["distance"]:
+        config["distance"]["network"] = str(tiny_network)
+    splits = Splits(*[Split(torch.rand(9, *shape))] * 3)
+    model = build_model(config, splits, torch.device("cpu"), 1)
+    assert build_estimators(config, model, splits)[0].sampler.sample(2).shape == (2, *shape)
 
 
 @pytest.mark.parametrize("name", imle.stats.inputs.FAMILIES)
@@ -156,18 +161,26 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(train, tmp_path, mon
         ("+logger.mode=offline", "logger=wandb"),
         ("data=mnst", "no data=mnst. Choose from: cifar10, digits"),
         ("model.width=abc", "model.width=abc: input should be a valid integer"),
-        ("model.width=true", "model.width=True: input should be a number"),
+        ("model.width=true", "model.width=True: input should be a valid integer"),
         ("model.width=1.5", "model.width=1.5: input should be a valid integer"),
         ("estimator.pool_size=0", "estimator.pool_size=0: input should be greater than 0"),
         ("optimizer.lr=fast", "optimizer.lr=fast: input should be a valid number"),
         ("optimizer.lr=nan", "optimizer.lr=nan: input should be a finite number"),
-        ("optimizer.lr=-1", "optimizer: Invalid learning rate"),
+        ("optimizer.lr=-1", "optimizer.lr=-1: input should be greater than 0"),
         ("seed=abc", "seed=abc: it must be a whole number"),
         ("trainer.max_time=300", "write it as DD:HH:MM:SS"),
-        ("trainer.max_epochs=0", "it must be at least 1"),
+        ("trainer.max_epochs=0", "input should be greater than 0"),
         ("trainer.max_epochs=many", "trainer.max_epochs=many: input should be a valid integer"),
         ("trainer.accelerator=abacus", "there is no device abacus here"),
-        ("trainer.devices=2", "several devices"),
+        ("estimator=gan trainer.devices=2", "GAN trains on one device"),
+        ("estimator=mmd rejection=near", "rejection is a part of IMLE"),
+        ("loss.every_stage=true", "needs a model with an output at every stage"),
+        ("data=mixture condition=label", "needs labels"),
+        ("condition=low_resolution rejection=near", "needs a shared pool"),
+        ("condition=label estimator=mmd", "cannot fit a conditional model"),
+        ("codes=learned trainer.max_epochs=1", "at least 2 epochs"),
+        ("model.width=1000000", "lower model.width"),
+        ("estimator.steps=10000000000", "lower estimator.steps"),
         ("estimator=gan trainer.accumulate_grad_batches=2", "accumulation"),
         ("evaluation.split=train", "evaluation.split=train: input should be 'test' or 'validation'"),
         ("data=mixture model=conv20", "makes images, but the data have shape (2,)"),
@@ -231,7 +244,7 @@ def test_conv20_trains_on_real_cifar10_through_keops_and_says_how_long(train, re
         "evaluation.samples=8",
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("imle.training.estimator.VALIDATION_SAMPLES", 16)
+        patch.setattr("imle.training.validation.SAMPLES", 16)
         patch.setattr("imle.metrics.classifier._STEPS", 5)
         train(tmp_path, "data=cifar10", "model=conv20", "matcher=keops", "trainer.max_epochs=1", *small)
     assert "an epoch will take about" in capsys.readouterr().out

@@ -38,7 +38,7 @@ def _implied(typed: dict[str, str]) -> list[str]:
         return []
     if typed.get("data") == "table" and "data.target" in typed:
         if "model" not in typed:
-            return ["model=mlp" if typed.get("estimator") == "imle" else "model=linear"]
+            return ["model=mlp"] if typed.get("estimator") == "imle" else []
         return ["estimator=imle"] if typed["model"] == "mlp" and "estimator" not in typed else []
     if typed.get("data") != "folder" or "data.path" not in typed or typed.keys() & {"model", "estimator"}:
         return []

@@ -16,7 +16,7 @@ GROUPS = ("data", "condition", "model", "codes", "estimator", "matcher", *PARTS,
 BUDGETS = ("max_epochs", "max_time", "max_steps")
 _SECTIONS = (*GROUPS, "evaluation", "intervals")
 _SETTINGS = (*_SECTIONS, "seed", "validations")
-_MAY_BE_ZERO = ("warmup_steps", "rare_modes", "youngest")
+_MAY_BE_ZERO = ("warmup_steps", "rare_modes", "youngest", "rotation")
 
 
 def typed_names(overrides: Iterable[str]) -> set[str]:

@@ -17,6 +17,7 @@ from imle.training.autoencoder import Autoencoder
 from imle.training.estimator import Estimator
 from imle.training.limits import check_weights
 
+_OF_FAMILIES = ("free_mass", "pairs", "covariate_bandwidth", "weigh_covariates", "fit_intercept")
 _OF_EXAMPLES = ("distance", "loss")  # in a code space they belong to the autoencoder
 
 
@@ -35,9 +36,12 @@ def build_estimators(config: dict[str, Any], model: nn.Module, splits: Splits) -
     """The one that fits the model or, in a code space, the autoencoder and then the one that fits the prior."""
     build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
     settings, seed = dict(config["estimator"]), config["seed"]
-    for name in "free_mass", "pairs":
-        if settings.pop(name, None):
-            raise UserError(f"estimator.{name} is for families, not networks")
+    for name in _OF_FAMILIES:
+        settings.pop(name, None)
+        if f"estimator.{name}" in typed_names(config["overrides"]):
+            raise UserError(f"estimator.{name} is for families and regressions, not networks")
+    if settings["_target_"].startswith("imle.stats."):
+        raise UserError(f"estimator={config['choices']['estimator']} fits a family, such as model=gaussian, to a table")
     used = settings.keys() | set(_OF_EXAMPLES if config["codes"] else ())
     for name in {name.partition(".")[0] for name in typed_names(config["overrides"])} & set(PARTS) - used:
         raise UserError(f"{name} is a part of IMLE, and this estimator would not use it")

@@ -1,80 +1,123 @@
-"""One job for a family of a few parameters: the same fit as in Python, written to a run folder."""
+"""One job for a model of a few parameters: the same fit as in Python, written to a run folder."""
 
 import time
 import warnings
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.exceptions import ConvergenceWarning
+from PIL.Image import Image
 
-from imle.data.splits import Splits
-from imle.errors import UserError, unknown_setting
-from imle.models.family import Family, Fitted
+from imle.cli.family_estimators import build_family_estimator, settle_model
+from imle.data.splits import Splits, Table
+from imle.errors import UserError
+from imle.models.family import Fitted, Frozen
+from imle.models.regression import FittedRegression
 from imle.report.page import write_report
-from imle.report.plots import fit_over_data
+from imle.report.plots import as_picture, fit_over_data, samples_over_data
+from imle.report.regression import beside_classical
+from imle.report.tables import inert
 from imle.runs.build import build, call
 from imle.runs.fitted import save_fitted
 from imle.runs.folder import RunFolder, write_scores
-from imle.stats import IMLEEstimator, MMDEstimator
-from imle.stats.base import FamilyEstimator
+from imle.stats import MMDClassifier, MMDCopula
+from imle.stats.coordinates import as_float64
+from imle.stats.ranks import normal_scores
+from imle.stats.regression import RegressionEstimator
+from imle.stats.uncertainty import check_level
+
+
+class Results(NamedTuple):
+    model: Frozen
+    columns: list[str] | None  # of its samples
+    figures: dict[str, Image]
+    tables: dict[str, pd.DataFrame]  # by the names of their files
 
 
 def run_family_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None) -> float:
     if splits.table is None and len(splits.shape) > 1:
         raise UserError(f"model={config['choices']['model']} fits tables, but the data have shape {splits.shape}")
+    folder, level, table = RunFolder(path), config["intervals"]["level"], splits.table
+    folder.check_unused()
+    call(check_level, {"level": level}, "intervals")
     remote = build(config["logger"], "logger") if config["logger"] else None
-    estimator, started = _build_estimator(config), time.perf_counter()
-    data = pd.DataFrame(splits.table.values, columns=splits.table.columns) if splits.table else splits.train[:].numpy()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
-        estimator.fit(data)
-    summary = call(estimator.summary, {"level": config["intervals"]["level"]}, "intervals")
+    settle_model(config, table)
+    estimator: Any = build_family_estimator(config, table)
+    data, started = _as_frames(table) if table else (splits.train[:].numpy(),), time.perf_counter()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the summary says the same
+        estimator.fit(*data)
+    summary = estimator.summary(level)
     scores = {"seconds": time.perf_counter() - started, "converged": int(estimator.converged_), "loss": estimator.loss_}
-    for name, row in estimator.estimates(config["intervals"]["level"]).iterrows():
+    for name, row in estimator.estimates(level).iterrows():
         scores |= {f"{column}/{name}": value for column, value in row.items()}
+    if isinstance(estimator, MMDCopula) and not np.ndim(estimator.tau_):
+        ends = estimator.tau_interval(level)
+        scores |= {"estimate/tau": float(estimator.tau_), "lower/tau": ends[0], "upper/tau": ends[1]}
+    if table and isinstance(estimator, RegressionEstimator):
+        results = _of_regression(estimator, table, *data)
+    else:
+        results = _of_family(estimator, np.asarray(data[0]), table.columns if table else None)
 
-    folder, columns = RunFolder(path), splits.table.columns if splits.table else None
     with folder.writing(config):
-        pass
-    save_fitted(folder, estimator.model_, columns)
-    write_scores(folder.scores_file, scores)
-    folder.summary_file.write_text(summary + "\n", encoding="utf-8")
-    pd.Series(estimator.loss_curve_, name="train/loss").rename_axis("epoch").to_csv(folder.history_file)
-    figures = {"fit": fit_over_data(_plotted_samples(estimator.model_), pd.DataFrame(data).to_numpy(), columns)}
-    folder.save_figures(figures)
-    write_report(folder)
-    with remote.run(path, config, sweep) if remote else nullcontext() as dashboard:
-        if remote:
-            remote.log_results(dashboard, scores, figures, estimator.n_iter_)
+        save_fitted(folder, results.model, results.columns)
+        write_scores(folder.scores_file, scores)
+        folder.summary_file.write_text(summary + "\n", encoding="utf-8")
+        pd.Series(estimator.loss_curve_, name="train/loss").rename_axis("epoch").to_csv(folder.history_file)
+        for name, rows in results.tables.items():
+            rows.rename(columns=inert).to_csv(folder.path / name, index=False)
+        folder.save_figures(results.figures)
+        write_report(folder)
+    if remote:
+        with remote.run(path, config, sweep) as dashboard:
+            remote.log_results(dashboard, scores, results.figures, estimator.n_iter_)
     print(f"{summary}\nPictures: {folder.figures}\nReport:   {folder.report}", flush=True)
     if not estimator.converged_:
         raise UserError("the fit has not converged, so do not rely on these estimates")
     return estimator.loss_
 
 
-def _plotted_samples(model: Fitted) -> np.ndarray:
+def _as_frames(table: Table) -> tuple[Any, ...]:
+    """The arguments of `fit`."""
+    values = pd.DataFrame(table.values, columns=table.columns)
+    if not table.condition:
+        return (values,)
+    response = values.iloc[:, 0]
+    if table.classes:
+        response = response.astype(int).map(dict(enumerate(table.classes)))
+    return pd.DataFrame(table.conditions, columns=table.condition.value_names), response
+
+
+def _of_family(estimator: Any, data: np.ndarray, columns: list[str] | None) -> Results:
+    model, figures, tables = estimator.model_, {}, {}
+    if isinstance(estimator, MMDCopula):
+        names = columns and [f"{name}, normal score" for name in columns]
+        drawn = torch.special.ndtri(_even_samples(model)[:2000])
+        model = estimator.with_margins_
+        figures["copula"] = samples_over_data(drawn, normal_scores(data, np.random.default_rng(0)), names)
+    else:
+        figures["fit"] = fit_over_data(_even_samples(model).numpy(), data, columns)
+    if hasattr(estimator, "draws_"):
+        figures["posterior"], tables["posterior.csv"] = as_picture(estimator.plot()), estimator.draws_
+    return Results(model, columns, figures, tables)
+
+
+def _of_regression(estimator: Any, table: Table, x: pd.DataFrame, y: pd.Series) -> Results:
+    name = table.columns[0]
+    if isinstance(estimator, MMDClassifier):  # its samples say whether a row is of the second class
+        second = estimator.classes_[1]
+        name, y = f"{name}={second if table.classes else format(second, 'g')}", (y == second).astype(float)
+    params = {key: as_float64(value) for key, value in estimator.params_.items()}
+    model = FittedRegression(estimator.regression_, params, table.condition)
+    rows = pd.DataFrame({"row": range(len(y))} | ({} if table.lines is None else {"line": table.lines}))
+    fitted = model.regression.mean(as_float64(x.to_numpy()) @ params["coef"] + params["intercept"]).numpy()
+    rows = rows.assign(observed=y, fitted=fitted, weight=estimator.weights_, outlier=estimator.outliers_)
+    picture = beside_classical(model, x, y.rename(name), estimator.outliers_, estimator.fit_intercept)
+    return Results(model, [name], {"regression": picture}, {"rows.csv": rows})
+
+
+def _even_samples(model: Fitted) -> torch.Tensor:
     """From quasi-random noise, so that their histogram is a smooth curve."""
     levels = torch.quasirandom.SobolEngine(model.latent_dim, scramble=True, seed=0).draw(2**15, dtype=torch.float64)
-    return model(torch.special.ndtri(levels.clamp(1e-9, 1 - 1e-9))).numpy()
-
-
-def _build_estimator(config: dict[str, Any]) -> FamilyEstimator:
-    model, chosen = dict(config["model"]), config["estimator"]
-    shared = {"fixed": model.pop("fixed", None), "dependent": config["intervals"]["dependent"]}
-    family: Family = build(model, "model")
-    # The presets' pools are for networks, so a family takes only one that was typed.
-    is_typed = any(override.startswith("estimator.pool_size=") for override in config["overrides"])
-    kinds = {
-        "imle.MMD": (MMDEstimator, ["kernel", "bandwidth", "free_mass"]),
-        "imle.IMLE": (IMLEEstimator, ["pool_size"] * is_typed),
-    }
-    if chosen["_target_"] not in kinds:
-        raise UserError("a family is fitted by estimator=mmd or estimator=imle")
-    kind, names = kinds[chosen["_target_"]]
-    for override in config["overrides"]:
-        if override.startswith("+estimator."):
-            raise UserError(unknown_setting(override[1:].partition("=")[0], names))
-    return call(kind, {name: chosen[name] for name in names} | shared, "estimator", family, random_state=config["seed"])
+    return model(torch.special.ndtri(levels.clamp(1e-9, 1 - 1e-9)))

@@ -103,8 +103,8 @@ def _check(
         and not launcher.cluster_environment.creates_processes_externally
     ):
         raise UserError(
-            "in a multirun, DDP's other processes would each run the whole sweep again: add trainer.strategy=ddp_spawn, "
-            "or let SLURM start them with hydra/launcher=submitit_slurm"
+            "in a multirun, DDP's other processes would each run the whole sweep again: "
+            "add trainer.strategy=ddp_spawn, or let SLURM start them with hydra/launcher=submitit_slurm"
         )
     for estimator in estimators:
         examples = splits.train

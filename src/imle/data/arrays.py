@@ -64,7 +64,7 @@ def as_images(array: np.ndarray, path: Path, size: tuple[int, int] | None = None
         pixels = (values * 255).round().clip(0, 255).astype(np.uint8)
         if size and size != pixels.shape[1:3]:
             pictures = (Image.fromarray(image[..., 0] if channels == 1 else image) for image in pixels)
-            pixels = np.stack([np.atleast_3d(fit(picture, size[1], size[0])) for picture in pictures])
+            pixels = np.stack([np.atleast_3d(np.asarray(fit(picture, size[1], size[0]))) for picture in pictures])
         images[start : start + piece] = torch.from_numpy(pixels).permute(0, 3, 1, 2)
     return images
 

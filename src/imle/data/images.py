@@ -103,7 +103,7 @@ def _report(faults: dict[str, str], broken: str | None) -> None:
 
 def _read_file(path: Path, size: tuple[int, int] | None, grey: bool) -> tuple[list[Split | None], tuple[str, ...]]:
     parts = read_arrays(path)
-    classes = np.unique(np.concatenate([part["labels"].ravel() for part in parts if "labels" in part] or [[]]))
+    classes = np.unique(np.concatenate([part["labels"].ravel() for part in parts if "labels" in part] or [np.empty(0)]))
 
     def as_split(part: dict[str, np.ndarray]) -> Split:
         images, labels, given = as_images(part["images"], path, size, grey), part.get("labels"), part.get("conditions")

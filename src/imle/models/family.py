@@ -132,17 +132,28 @@ class Counts(Family):
         return Points(values[:, None], distribution.log_prob(values).softmax(0))
 
 
-class Fitted(nn.Module):
-    """A family at given parameters, as a model like any other: it maps noise to samples."""
+class Frozen(nn.Module):
+    """Holds fitted parameters under any names."""
 
-    def __init__(self, family: Family, params: Params, width: int) -> None:
+    def __init__(self, params: Params) -> None:
         super().__init__()
-        self.family, self.latent_dim = family, family.noise_dim(width)
         self.names = list(params)
         self.values = nn.ParameterList(nn.Parameter(value.clone(), requires_grad=False) for value in params.values())
 
+    @property
+    def params(self) -> Params:
+        return {name: value.data for name, value in zip(self.names, self.values, strict=True)}
+
+
+class Fitted(Frozen):
+    """A family at given parameters, as a model like any other: it maps noise to samples."""
+
+    def __init__(self, family: Family, params: Params, width: int) -> None:
+        super().__init__(params)
+        self.family, self.latent_dim = family, family.noise_dim(width)
+
     def forward(self, latents: Tensor) -> Tensor:
-        return self.family.transform(dict(zip(self.names, self.values, strict=True)), latents.double())
+        return self.family.transform(self.params, latents.double())
 
 
 @cache

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributions.constraints import Constraint, positive
 
-from imle.models.family import Params, normal_nodes
+from imle.models.condition import Condition
+from imle.models.family import Frozen, Params, normal_nodes
 from imle.models.univariate import Gamma
 
 _WIDEST = 200.0  # of a predictor on the log scale, so that squares of the mean stay finite
@@ -143,3 +144,18 @@ class Logistic(Regression):
 
     def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
         return eta.new_tensor([0, 1]).expand(len(eta), 2), torch.stack([-eta, eta], 1).sigmoid()
+
+
+class FittedRegression(Frozen):
+    """A regression at given parameters, as a conditional model like any other."""
+
+    latent_dim = 1
+
+    def __init__(self, regression: Regression, params: Params, condition: Condition | None) -> None:
+        super().__init__(params)
+        self.regression, self.condition = regression, condition
+
+    def forward(self, latents: Tensor, conditions: Tensor) -> Tensor:
+        params = self.params
+        eta = conditions.double() @ params["coef"] + params["intercept"]
+        return self.regression.draw(eta, params, latents[:, 0].double())[:, None]

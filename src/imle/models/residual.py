@@ -61,8 +61,8 @@ class ResidualGenerator(Generator):
         (self.start, channels), self.patch, style_dim = _plan(shape, width, patch), patch, 2 * width
         self.mapping = nn.Sequential()
         for inputs in [self.input_dim] + [style_dim] * (mapping_depth - 1):
-            self.mapping.extend([nn.Linear(inputs, style_dim), nn.LeakyReLU(_SLOPE)])
-            nn.init.kaiming_normal_(self.mapping[-2].weight, _SLOPE)
+            self.mapping.extend([layer := nn.Linear(inputs, style_dim), nn.LeakyReLU(_SLOPE)])
+            nn.init.kaiming_normal_(layer.weight, _SLOPE)
         self.project = nn.Linear(style_dim + self.input_dim, math.prod(self.start) * channels[0])
         self.narrow = nn.ModuleList(nn.Conv2d(a, 4 * b, 1) for a, b in pairwise(channels))
         self.blocks = nn.ModuleList(nn.ModuleList(Block(size, style_dim) for _ in range(depth)) for size in channels)
@@ -71,7 +71,7 @@ class ResidualGenerator(Generator):
         if condition and is_image(condition.shape):
             self.guides.extend(nn.Conv2d(condition.shape[0] * patch**2, size, 3, padding=1) for size in channels)
         self.bias = nn.Parameter(torch.zeros(shape[0], 1, 1))
-        self.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def pyramid(self, latents: Tensor, conditions: Tensor | None = None) -> list[Tensor]:
         """The image at every stage, the smallest first."""
@@ -85,7 +85,7 @@ class ResidualGenerator(Generator):
             if self.guides and conditions is not None:
                 guide = interpolate(conditions, [side * self.patch for side in features.shape[2:]], mode="bilinear")
                 features = features + self.guides[stage](pixel_unshuffle(4 * guide - 2, self.patch))
-            for block in blocks:
+            for block in blocks.children():
                 features = block(features, style)
             below = interpolate(logits[-1], scale_factor=2, mode="bilinear") if logits else self.bias
             logits.append(pixel_shuffle(head(features), self.patch).float().contiguous() + below)

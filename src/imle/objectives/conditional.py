@@ -42,7 +42,11 @@ class ConditionalMMD:
         """E k(Y,y) over its value for a typical y, and at most 1. In the linear model, the weight of the row."""
         ratios = []
         for etas, ys in zip(eta.split(2**14), y.split(2**14), strict=True):
-            typical = self.model.draw(etas, params, etas.new_zeros(1)) if self.model.domains else self.model.mean(etas).floor()
+            typical = (
+                self.model.draw(etas, params, etas.new_zeros(1))
+                if self.model.domains
+                else self.model.mean(etas).floor()
+            )
             ratios.append(self.affinity(params, etas, ys) / self.affinity(params, etas, typical).clamp_min(1e-300))
         return torch.cat(ratios).clamp_max(1)
 
@@ -84,7 +88,9 @@ class ConditionalMMD:
         return value
 
     def _closed_form(self, means: Tensor, variance: Tensor) -> Tensor:
-        terms = [expected_kernel(means[None] / gamma, variance.view(1, 1) / gamma**2) for gamma in self.kernel.bandwidths]
+        terms = [
+            expected_kernel(means[None] / gamma, variance.view(1, 1) / gamma**2) for gamma in self.kernel.bandwidths
+        ]
         return terms[0] if len(terms) == 1 else torch.stack(terms).mean(0)
 
     def _nodes(self, params: Params, eta: Tensor) -> tuple[Tensor, Tensor]:

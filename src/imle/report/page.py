@@ -12,7 +12,11 @@ from imle.runs.folder import RunFolder
 
 CAPTIONS = {
     "fit": "The fit over the data.",
-    "samples": "Random samples, not picked. A conditional model has a row for each label, or for each input after that input and its truth.",
+    "regression": "The fit beside the classical one. rows.csv has the weight of every row.",
+    "copula": "Draws of the copula over the ranks of the data, both as normal scores.",
+    "posterior": "The posterior, with its means and credible intervals. posterior.csv has the draws.",
+    "samples": "Random samples, not picked. A conditional model has a row for each label or input. "
+    "An input's row starts with the input and the truth.",
     "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",

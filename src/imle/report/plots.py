@@ -9,22 +9,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-_DATA, _SAMPLES = "#8c96a3", "#d1495b"
+DATA, SAMPLES = "#8c96a3", "#d1495b"
 _MOST_COLUMNS = 4
-_CHARTS = {
+CHARTS = {
     "Loss": ("train/loss", "train/discriminator_loss"),
     "Match distance": ("train/match_distance", "val/match_distance"),
     "Share of distinct matches": ("train/distinct_matches",),
+    "Learning rate": ("train/learning_rate",),
     "Seconds in an epoch": ("time/pool", "time/matching", "time/steps"),
 }
 
 
 def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | None = None) -> Image.Image:
     """A histogram for one column, and a scatter plot for each pair of the first four."""
-    layers = [("data", data, _DATA, 14)] if data is not None else []
-    layers.append(("samples", samples, _SAMPLES, 3))
+    layers = [("data", data, DATA, 14)] if data is not None else []
+    layers.append(("samples", samples, SAMPLES, 3))
     columns = min(np.asarray(samples[0]).size, _MOST_COLUMNS)
-    labels = [*_labels(names, columns), "density"]
+    labels = [*axis_labels(names, columns), "density"]
     figure = Figure(figsize=(6.4, 6.4), layout="constrained")
     axes = figure.subplots(max(1, columns - 1), max(1, columns - 1), squeeze=False)
     for row, line in enumerate(axes):
@@ -37,14 +38,14 @@ def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | Non
                 else:
                     axis.scatter(values[:, column], values[:, row + 1], size, colour, alpha=0.5, lw=0, label=label)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=3)
-    return _as_picture(figure)
+    return as_picture(figure)
 
 
 def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | None) -> Image.Image:
     """For one column, the fit's density over a histogram of the data, and both distribution functions."""
     if data.shape[1] > 1:
         return samples_over_data(samples[:2000], data, names)
-    samples, data, label = np.sort(samples[:, 0]), np.sort(data[:, 0]), _labels(names, 1)[0]
+    samples, data, label = np.sort(samples[:, 0]), np.sort(data[:, 0]), axis_labels(names, 1)[0]
     # Far outliers would squeeze everything else into one bar, so they are counted instead of drawn.
     low, high = np.quantile(samples, [0.05, 0.95])
     reach = 1.5 * max(high - low, np.subtract(*np.quantile(data, [0.75, 0.25])))
@@ -58,27 +59,28 @@ def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | 
         steps = bars if (samples == samples.round()).all() else steps
     figure = Figure(figsize=(10, 4), layout="constrained")
     density, cumulative = figure.subplots(1, 2)
-    density.stairs(np.histogram(data, bars)[0] / len(data) / np.diff(bars), bars, fill=True, color=_DATA, label="data")
+    density.stairs(np.histogram(data, bars)[0] / len(data) / np.diff(bars), bars, fill=True, color=DATA, label="data")
     heights = np.histogram(samples, steps)[0] / len(samples) / np.diff(steps)
-    density.plot((steps[1:] + steps[:-1]) / 2, heights, "o-" if steps is bars else "-", color=_SAMPLES, label="fit")
+    density.plot((steps[1:] + steps[:-1]) / 2, heights, "o-" if steps is bars else "-", color=SAMPLES, label="fit")
     grid = np.linspace(low, high, 600)
-    for values, colour in (data, _DATA), (samples, _SAMPLES):
+    for values, colour in (data, DATA), (samples, SAMPLES):
         cumulative.plot(grid, values.searchsorted(grid, "right") / len(values), color=colour)
     density.set(xlabel=label, ylabel="density")
     cumulative.set(xlabel=label, ylabel="share at or below")
     density.legend(frameon=False)
     if beyond := len(data) - len(shown):
         figure.suptitle(f"{beyond:,} of {len(data):,} rows lie beyond the axes", fontsize="medium")
-    return _as_picture(figure)
+    return as_picture(figure)
 
 
-def _labels(names: Sequence[str] | None, count: int) -> list[str]:
+def axis_labels(names: Sequence[str] | None, count: int) -> list[str]:
     """With $ escaped, which would start a formula."""
     return [name.replace("$", r"\$") for name in names[:count]] if names else [f"column {i}" for i in range(count)]
 
 
 def curves(history: Mapping[str, Sequence[tuple[float, float]]]) -> Image.Image:
-    charts = {title: found for title, names in _CHARTS.items() if (found := [n for n in names if n in history])}
+    charts = {title: found for title, names in CHARTS.items() if (found := [n for n in names if n in history])}
+    charts.pop("Learning rate", None)  # it is the same in every run
     rows = -(-len(charts) // 2)
     figure = Figure(figsize=(10, 3 * rows), layout="constrained")
     for position, (title, names) in enumerate(charts.items(), 1):
@@ -90,10 +92,10 @@ def curves(history: Mapping[str, Sequence[tuple[float, float]]]) -> Image.Image:
             axis.set_yscale("log")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
         axis.legend(frameon=False)
-    return _as_picture(figure)
+    return as_picture(figure)
 
 
-def _as_picture(figure: Figure) -> Image.Image:
+def as_picture(figure: Figure) -> Image.Image:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     return Image.open(buffer).convert("RGB")

@@ -4,9 +4,23 @@ from imle.models.gaussian import GaussianMixture
 from imle.models.simulator import Simulator
 from imle.stats.bayes import MMDBayes, MMDPosteriorBootstrap
 from imle.stats.classical import KSEstimator, RhoEstimator, YatracosEstimator
+from imle.stats.classifier import MMDClassifier
 from imle.stats.copula import MMDCopula
 from imle.stats.imle import IMLEEstimator
 from imle.stats.mmd import MMDEstimator
-from imle.stats.regression import MMDClassifier, MMDRegressor
+from imle.stats.regressor import MMDRegressor
 
-__all__ = ["GaussianMixture", "IMLEEstimator", "KSEstimator", "MMDBayes", "MMDClassifier", "MMDCopula", "MMDEstimator", "MMDPosteriorBootstrap", "MMDRegressor", "RhoEstimator", "Simulator", "YatracosEstimator"]
+__all__ = [
+    "GaussianMixture",
+    "IMLEEstimator",
+    "KSEstimator",
+    "MMDBayes",
+    "MMDClassifier",
+    "MMDCopula",
+    "MMDEstimator",
+    "MMDPosteriorBootstrap",
+    "MMDRegressor",
+    "RhoEstimator",
+    "Simulator",
+    "YatracosEstimator",
+]

@@ -142,9 +142,7 @@ class FamilyEstimator(Estimator):
             domains, guesses = {**domains, MASS: positive}, [{**guess, MASS: 1.0} for guess in guesses]
         coordinates = Coordinates(domains, fixed, guesses[0], torch.from_numpy(np.median(some, axis=0)), self._spread)
         if (free := sum(coordinates.sizes)) > self._most_free:
-            raise UserError(
-                f"this model has {free:,} free values; the limit is {self._most_free:,}. Use fewer columns"
-            )
+            raise UserError(f"this model has {free:,} free values; the limit is {self._most_free:,}. Use fewer columns")
         if len(rows) <= free:
             raise UserError(f"too few rows: this model has {free} free values, and the data have {len(rows)} rows")
         if isinstance(self._family, Simulator):

@@ -36,6 +36,12 @@ class _Posterior(MMDEstimator):
         check_is_fitted(self)
         return draws_table(self.draws_, level)
 
+    def plot(self, level: float = 0.95) -> Any:
+        """A Matplotlib figure of the posterior, with the credible intervals shaded."""
+        from imle.stats.posterior_plot import posterior_figure
+
+        return posterior_figure(self.draws_, self.estimates(level))
+
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
         check_draws(self.draws)
         params, descent, self._trouble = super()._solve(coordinates, starts)
@@ -44,7 +50,11 @@ class _Posterior(MMDEstimator):
         if not coordinates.fixed:
             draws = list(map(self._family.canonical, draws))
         self.draws_ = labelled(draws, self._columns)
-        return params | {name: torch.stack([draw[name] for draw in draws]).mean(0) for name in draws[0]}, descent, trouble
+        return (
+            params | {name: torch.stack([draw[name] for draw in draws]).mean(0) for name in draws[0]},
+            descent,
+            trouble,
+        )
 
     def _posterior(self, rng: np.random.Generator) -> tuple[list[Params], str | None]:
         """Draws of the free parameters, and why they cannot be relied on, if so."""
@@ -123,7 +133,10 @@ class MMDBayes(_Posterior):
         fitted, count = self._problem.coordinates.params(torch.from_numpy(self._vector)), len(self._vector)
         priors, self.eta_ = self._priors(fitted), self._eta()
         coordinates = self._problem.coordinates.within(
-            {name: prior.support for name, prior in priors.items()}, fitted, self._x.median(0).values, self._spread
+            {name: prior.support for name, prior in priors.items() if prior.support},
+            fitted,
+            self._x.median(0).values,
+            self._spread,
         )
         # The mode and its curvature come first, so that the variational fit starts close and in the right units.
         energy = partial(_energy, self._problem.losses, self.eta_, coordinates, priors)
@@ -141,7 +154,9 @@ class MMDBayes(_Posterior):
         trouble = why_not_converged(problem.loss_and_gradient(vector)[1], np.eye(len(vector)))
         if problem.has_overflowed(vector):
             trouble = "the prior or the model cannot be evaluated where the posterior lies"
-        points = _points(frame, problem.coordinates.free(vector), _balanced_noise(rng, max(self.draws, 4 * count), count))
+        points = _points(
+            frame, problem.coordinates.free(vector), _balanced_noise(rng, max(self.draws, 4 * count), count)
+        )
         return [coordinates.free(point) for point in points[: self.draws].numpy()], trouble
 
     def _priors(self, fitted: Params) -> dict[str, Distribution]:
@@ -154,7 +169,7 @@ class MMDBayes(_Posterior):
         for name, prior in priors.items():
             if name not in free:
                 raise UserError(f"there is a prior for {name!r}, but the free parameters are {', '.join(free)}")
-            if not isinstance(prior, Distribution) or prior.support.is_discrete:
+            if not isinstance(prior, Distribution) or (prior.support and prior.support.is_discrete):
                 raise UserError(f"the prior for {name} must be a continuous torch.distributions.Distribution")
             shape, own = prior.batch_shape + prior.event_shape, fitted[name].shape
             if shape.numel() > 1 and shape != own[len(own) - len(shape) :]:

@@ -25,7 +25,11 @@ class Start(NamedTuple):
 
 def robust_start(model: Regression, design: Design, response: Tensor, rng: np.random.Generator) -> Start:
     chosen, width = _sample(design, model.admits(response).numpy(), rng), design.values.shape[1]
-    x, y, trust = torch.from_numpy(design.values[chosen]), response[chosen], leverage_weights(design.standard)
+    x, y, trust = (
+        torch.from_numpy(design.values[chosen]),
+        response[torch.from_numpy(chosen)],
+        leverage_weights(design.standard),
+    )
     is_core = torch.from_numpy(trust[chosen] > 0.5)
     is_core |= is_core.sum() < max(4 * width, len(x) // 2)
     targets = model.stabilise(y)
@@ -49,7 +53,9 @@ def robust_start(model: Regression, design: Design, response: Tensor, rng: np.ra
 
     # Far from the core the fit itself is uncertain, so a leverage point is allowed a larger residual.
     is_far = trust < 1
-    far = _Rows(model, torch.from_numpy(design.values[is_far]), model.stabilise(response[is_far]), floor)
+    far = _Rows(
+        model, torch.from_numpy(design.values[is_far]), model.stabilise(response[torch.from_numpy(is_far)]), floor
+    )
     (residuals, slopes), known = far.residuals(best), core.x * core.residuals(best)[1].T
     variances = 1 + slopes.square() * (far.x @ torch.linalg.pinv(known.T @ known, hermitian=True) * far.x).sum(1)
     trust[is_far] = np.where(residuals.square() <= (_CUT * spread) ** 2 * variances, 1, trust[is_far])[0]

@@ -193,7 +193,9 @@ class _GridEstimator(_ClassicalEstimator):
         return axes
 
     def _facts(self) -> dict[str, str]:
-        return {"Grid": "; ".join(f"{len(v)} of {name} from {v[0]:.4g} to {v[-1]:.4g}" for name, v in self.grid_.items())}
+        return {
+            "Grid": "; ".join(f"{len(v)} of {name} from {v[0]:.4g} to {v[-1]:.4g}" for name, v in self.grid_.items())
+        }
 
 
 class YatracosEstimator(_GridEstimator):
@@ -241,7 +243,9 @@ class RhoEstimator(_GridEstimator):
             total = np.zeros(count)
             for block in blocks:
                 # Clipped, so that two densities of 0, or two infinite ones, tie.
-                logs = np.nan_to_num(self._evaluate("logpdf", candidates, values[block]), nan=-np.inf).clip(-1e300, 1e300)
+                logs = np.nan_to_num(self._evaluate("logpdf", candidates, values[block]), nan=-np.inf).clip(
+                    -1e300, 1e300
+                )
                 total += np.tanh((logs - logs[index]) / 4) @ np.diff(shares)[block]
             return total
 
@@ -249,7 +253,7 @@ class RhoEstimator(_GridEstimator):
         while not is_exact[best]:
             defeats = defeats_by_all(best)
             # The comparison is antisymmetric, so this one and its strongest rival bound everyone's loss.
-            losses = np.maximum.reduce([losses, -defeats, -defeats_by_all(defeats.argmax())])
+            losses = np.maximum.reduce([losses, -defeats, -defeats_by_all(int(defeats.argmax()))])
             losses[best], is_exact[best] = defeats.max(), True
             best = int(losses.argmin())
         return np.where(is_exact, losses, np.inf)

@@ -44,7 +44,9 @@ class Coordinates:
         parts = self.origin.addcmul(vector, self.units).split(self.sizes)
         return {name: part.view(shape) for name, part, shape in zip(self.transforms, parts, self.shapes, strict=True)}
 
-    def within(self, supports: Mapping[str, Constraint], start: Params, centre: Tensor, spread: Tensor) -> "Coordinates":
+    def within(
+        self, supports: Mapping[str, Constraint], start: Params, centre: Tensor, spread: Tensor
+    ) -> "Coordinates":
         """Coordinates from `start` that also keep some parameters within the bounds of their priors."""
         domains, start = dict(self.domains), dict(start)
         for name, support in supports.items():
@@ -78,7 +80,9 @@ def checked_fixed(fixed: Mapping[str, Any] | None, domains: Mapping[str, Constra
     checked = {}
     for name, value in (fixed or {}).items():
         if name not in domains:
-            raise UserError(f"cannot fix {name!r}: the model's parameters are {', '.join(domains) or 'its coefficients'}")
+            raise UserError(
+                f"cannot fix {name!r}: the model's parameters are {', '.join(domains) or 'its coefficients'}"
+            )
         try:
             checked[name] = as_float64(value)
             is_valid = bool(checked[name].isfinite().all() and domains[name].check(checked[name]).all())

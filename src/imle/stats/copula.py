@@ -113,7 +113,11 @@ class MMDCopula(FamilyEstimator):
                 why = "the tails are no heavier than a Gaussian's" if params[name] > 2 else "the tails are heavier"
                 if name != "df":
                     turn = (self._family.rotation + 90) % 360
-                    why = "the ranks all but agree" if abs(self.tau_) > 0.5 else f"for the other sign, try rotation={turn}"
+                    why = (
+                        "the ranks all but agree"
+                        if abs(self.tau_) > 0.5
+                        else f"for the other sign, try rotation={turn}"
+                    )
                 self._note(f"{name} is at the end of its range, {params[name]:.3g}: {why}")
         return params, descent, trouble
 

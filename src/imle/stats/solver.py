@@ -101,7 +101,9 @@ class Problem:
         return (hessian + hessian.T) / 2
 
 
-def _minimise(function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, **options: float) -> Descent:
+def _minimise(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, **options: float
+) -> Descent:
     history: list[float] = []
     # SciPy's BLAS threads have nothing to do here, and would spin against torch's at every step.
     with _thread_pools().limit(limits=1, user_api="blas"):

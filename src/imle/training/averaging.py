@@ -1,5 +1,7 @@
 """The two averages that sampling relies on: of the weights, and batch norm's."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -20,7 +22,7 @@ class Average(AveragedModel):
         self.decay = decay
         self.module.requires_grad_(False)
 
-    def _move(self, averages: list[Tensor], weights: list[Tensor], count: Tensor | int) -> None:
+    def _move(self, averages: Any, weights: Any, count: Tensor | int) -> None:
         get_ema_multi_avg_fn(min(self.decay, (1 + int(count)) / (10 + int(count))))(averages, weights, count)
 
 

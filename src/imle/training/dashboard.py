@@ -5,6 +5,8 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 from wandb_workspaces.workspaces import Section, Workspace
 
+from imle.report.plots import CHARTS
+
 _FIGURES = ("samples", "progress", "interpolation", "neighbours")
 
 
@@ -12,19 +14,12 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
     """Panels for IMLE runs on images. `features` and `split` are as in the names of the runs' scores."""
     distances = ("fid", "kid") if features == "inception" else ("frechet", "kernel")
     in_features = [f"{features}/{name}" for name in ("precision", "recall", "density", "coverage", *distances)]
-    lines = {
-        "Loss": ["train/loss"],
-        "Match distance": ["train/match_distance", "val/match_distance"],
-        "Share of distinct matches": ["train/distinct_matches"],
-        "Learning rate": ["train/learning_rate"],
-        "Seconds in an epoch": ["time/pool", "time/matching", "time/steps"],
-    }
     sections: dict[str, list[Any]] = {
         "Scores beside real data": [
             panels.BarPlot(title=name, metrics=[f"{split}/{name}", f"real/{name}"])
             for name in ("parzen", *in_features, "match_distance", "copying")
         ],
-        "Training": [panels.LinePlot(title=title, x="epoch", y=list(keys)) for title, keys in lines.items()],
+        "Training": [panels.LinePlot(title=title, x="epoch", y=list(keys)) for title, keys in CHARTS.items()],
         "Figures": [
             panels.MediaBrowser(media_keys=[key]) for key in ("val/samples", *(f"figures/{name}" for name in _FIGURES))
         ],

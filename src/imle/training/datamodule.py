@@ -31,7 +31,7 @@ class DataModule(lightning.LightningDataModule):
     ) -> None:
         super().__init__()
         if isinstance(train, Splits):
-            train, validation = train.train, train.validation
+            validation, train = train.validation, train.train
         self.examples = _as_split(train, conditions)
         self.held_out = None if validation is None else _as_split(validation, validation_conditions)
         if self.held_out and (self.examples.conditions is None) != (self.held_out.conditions is None):

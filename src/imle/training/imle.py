@@ -98,7 +98,7 @@ class IMLE(Estimator):
         if not due.any():
             return targets.new_empty(0, self.sampler.latent_dim), targets.new_empty(0)
         started = self.clock()
-        admit = self.rejection and partial(self.rejection.admit, targets)
+        admit = partial(self.rejection.admit, targets) if self.rejection else None
         if not due.all():
             targets, conditions = targets[due], None if conditions is None else conditions[due]
         pool = Pool(self, self.distance, self._pool_size(len(targets)), self.int8_pool)

@@ -14,7 +14,7 @@ from imle.training.estimator import Diverged, Estimator
 
 
 class Pool:
-    """This rank's share of `size` samples, embedded by `distance`. Under a limit in time, it leaves half for the steps."""
+    """This rank's share of `size` samples, embedded by `distance`. It leaves half of any time limit for the steps."""
 
     def __init__(self, estimator: Estimator, distance: Distance, size: int, in_bytes: bool) -> None:
         self.estimator, self.distance, self.size = estimator, distance, size

@@ -1,0 +1,4 @@
+# For a family of one column: Yatracos' estimator, on a grid.
+_target_: imle.stats.YatracosEstimator
+grid: {}  # '+estimator.grid.loc=[1,2,3]'; around a robust fit by default
+draws: 100  # of the bootstrap

@@ -1,0 +1,2 @@
+# Logistic regression of a data.target with two classes on the other columns.
+_target_: imle.models.Logistic

@@ -1,0 +1,111 @@
+"""Robust logistic regression by MMD (Alquier and Gerber, 2024)."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from scipy.special import expit, logit
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+
+from imle.errors import UserError
+from imle.models.family import Params
+from imle.models.regression import Logistic
+from imle.objectives.conditional import ConditionalMMD
+from imle.objectives.kernels import Kernel
+from imle.stats.coordinates import as_float64
+from imle.stats.design import Design, leverage_weights
+from imle.stats.inputs import named
+from imle.stats.regression import STEP, RegressionEstimator
+from imle.stats.regression_problems import Sample
+
+
+class MMDClassifier(ClassifierMixin, RegressionEstimator):
+    """Logistic regression for two classes, which wrong labels and leverage points cannot move far.
+
+    On two values every kernel gives the same fit: "tilde" minimises the Brier score.
+
+    Args:
+        weigh_covariates: whether rows far from the covariates of both classes count less, down to nothing.
+            The others are as for `MMDRegressor`.
+    """
+
+    def __init__(
+        self,
+        model: str | Logistic = "logistic",
+        *,
+        estimator: Literal["tilde", "hat"] = "tilde",
+        weigh_covariates: bool = True,
+        covariate_bandwidth: float | None = None,
+        fit_intercept: bool = True,
+        dependent: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.estimator, self.weigh_covariates = model, estimator, weigh_covariates
+        self.covariate_bandwidth, self.fit_intercept = covariate_bandwidth, fit_intercept
+        self.dependent, self.random_state = dependent, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """X is (rows, columns) and y holds two different labels. Neither is changed."""
+        design, labels = self._read(X, y)
+        self._family = self.model if isinstance(self.model, Logistic) else named(self.model, {"logistic": Logistic})()
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if (count := len(self.classes_)) != 2:
+            found = "one class" if count == 1 else f"{count} classes"
+            raise UserError(f"Only binary classification is supported. {self._target} has {found}")
+        weights = np.ones(len(codes))
+        if self.weigh_covariates:
+            # A cloud for each class, or a small class that lies apart would be dropped whole.
+            weights = np.maximum(*(leverage_weights(design.standard, codes == code) for code in (0, 1)))
+        design.balance(np.sqrt(weights), np.zeros(design.values.shape[1]))
+        share = np.average(codes, weights=weights)
+        coef = np.linalg.lstsq(design.basis, np.eye(len(design.basis))[0] * logit(share) * self.fit_intercept)[0]
+        objective = ConditionalMMD(self._family, Kernel("gaussian", 0.1, torch.ones(1)), is_stabilised=False, nodes=2)
+        sample = Sample(
+            objective, torch.from_numpy(design.values), as_float64(codes), as_float64(weights / weights.mean())
+        )
+        coordinates = self._place(design, {"coef": coef}, {}, 1)
+        params = self._solve(design, sample, coordinates, torch.full_like(sample.y, STEP))
+        chances = expit((2 * codes - 1) * (design.values @ params["coef"].numpy()))
+        self._weigh(weights * np.minimum(1, chances / np.where(codes, share, 1 - share)))
+        self.coef_, self.intercept_ = np.atleast_2d(self.params_["coef"]), np.array([self.params_["intercept"]])
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of the second of `classes_`."""
+        return self._predictor(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return expit(self._predictor(X)[:, None] * [-1, 1])
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_second = self._predictor(X) > 0
+        return self.classes_[is_second.astype(int)]
+
+    def sample(self, X: Any, random_state: int | np.random.Generator | None = None) -> np.ndarray:
+        codes = super().sample(X, random_state)
+        return self.classes_[codes.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _why_unbounded(self, design: Design, sample: Sample, params: Params) -> str | None:
+        margins = (2 * sample.y - 1) * (sample.design @ params["coef"])
+        if not (is_settled := margins.abs() > 5).any():
+            return None
+        groups = [design.standard[((sample.y == code) & (sample.weights > 0)).numpy()] for code in (0, 1)]
+        alone = (groups[0].max(0) <= groups[1].min(0)) | (groups[1].max(0) <= groups[0].min(0))
+        names = [name for column, name in enumerate(self._columns) if alone[column] and column not in self._dropped]
+        if names:
+            return f"the classes are separable by {' and by '.join(names)}"
+        wrong = int((margins < -5).sum())
+        return f"the classes are separable by {self._runaway_columns(design, is_settled)}" + (
+            f", but for {wrong:,} rows" * bool(wrong)
+        )
+
+    def _facts(self) -> dict[str, str]:
+        return super()._facts() | {"Response": f"{self._target}, the odds of {self.classes_[1]} to {self.classes_[0]}"}

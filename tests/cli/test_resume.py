@@ -1,0 +1,141 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+import imle
+import imle.cli.train
+from imle.runs.folder import RunFolder
+from imle.training.estimator import Estimator
+
+SMALL = "estimator.batch_size=16", "trainer.max_epochs=4", "evaluation.samples=8", "evaluation.features=values"
+IMLE = "estimator.pool_size=128 estimator.matched=64"
+STORED = Path(__file__).parents[1] / "fixtures/format_1"
+
+
+@pytest.fixture
+def resume(command):
+    return lambda run, *overrides: command(imle.cli.train.main, f"resume={run}", *overrides)
+
+
+@pytest.fixture(autouse=True)
+def _without_figures(monkeypatch):
+    monkeypatch.setattr(
+        "imle.cli.network_job.curves", lambda history: imle.report.figures.grid(torch.zeros(1, 1, 8, 8), 1)
+    )
+
+
+def weights(run):
+    return RunFolder(run).read_checkpoint("last")["state_dict"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "stop_after"),
+    [
+        (IMLE, 8),
+        (f"{IMLE} rematching=adaptive rematching.youngest=1 rejection=near estimator.average=0.9", 6),
+        (f"{IMLE} model=conv_small model.width=8 condition=label trainer.accumulate_grad_batches=2", 11),
+        (f"{IMLE} model=residual model.width=8 condition=low_resolution loss=huber loss.every_stage=true", 5),
+        (f"{IMLE} codes=learned codes.steps=4 codes.average=0.9", 3),
+        (f"{IMLE} codes=learned codes.steps=4", 8),
+        (f"{IMLE} codes=learned codes.steps=4", 13),
+        ("estimator=mmd", 6),
+        ("estimator=gan", 6),
+    ],
+)
+def test_a_stopped_run_ends_bit_for_bit_where_an_unbroken_one_does(train, resume, tmp_path, overrides, stop_after):
+    whole = train(tmp_path / "whole", *SMALL, *overrides.split())
+    batch_end, batches = Estimator.on_train_batch_end, iter(range(1, 100))
+
+    def end_and_signal(*arguments):
+        batch_end(*arguments)
+        if next(batches) == stop_after:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Estimator, "on_train_batch_end", end_and_signal)
+        with pytest.raises(SystemExit, match="143"):
+            train(tmp_path / "broken", *SMALL, *overrides.split())
+    resume(tmp_path / "broken")
+    torch.testing.assert_close(weights(tmp_path / "broken"), weights(whole), rtol=0, atol=0)
+    histories = [RunFolder(run).read_history() for run in (whole, tmp_path / "broken")]
+    for name in "train/loss", "val/match_distance":
+        assert histories[0][name] == histories[1][name]
+
+
+def test_a_new_budget_is_the_total_and_the_schedule_is_laid_over_it(train, resume, tmp_path):
+    train(tmp_path, *SMALL, *IMLE.split(), "estimator.warmup_steps=0", "optimizer.lr=0.032")
+    with pytest.raises(SystemExit, match="a new budget is the new total"):
+        resume(tmp_path, "trainer.max_epochs=2")
+    with pytest.raises(SystemExit, match="seed cannot be given"):
+        resume(tmp_path, "seed=3")
+    resume(tmp_path, "trainer.max_epochs=8")
+    epochs, rates = zip(*RunFolder(tmp_path).read_history()["train/learning_rate"], strict=True)
+    assert epochs == tuple(range(8))
+    assert rates[4:] == pytest.approx([0.013, 0.009, 0.005, 0.001])
+
+
+def test_ctrl_c_saves_and_exits_non_zero(tmp_path):
+    arguments = "-c", "import imle.cli.train as cli; cli.main()", "trainer.max_epochs=9999", "validations=9999"
+    with subprocess.Popen([sys.executable, *arguments, "hydra.run.dir=a"], cwd=tmp_path, stderr=subprocess.PIPE) as run:
+        while not (tmp_path / "a/checkpoints/last.ckpt").exists() and run.poll() is None:
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        assert b"To go on: imle-train resume=" in run.communicate(timeout=60)[1]
+    assert run.returncode == 130
+    assert imle.load(tmp_path / "a").sample(2).isfinite().all()
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(train, resume, tmp_path):
+    resource = pytest.importorskip("resource")
+    before = weights(train(tmp_path, *SMALL, *IMLE.split()))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, limits[1]))  # best.ckpt fits, and last.ckpt does not
+    try:
+        with pytest.raises(SystemExit, match=r"File too large.*The last good checkpoint is"):
+            resume(tmp_path, "trainer.max_epochs=6")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    torch.testing.assert_close(weights(tmp_path), before, rtol=0, atol=0)
+    assert not list(tmp_path.rglob(".partial*"))
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.mark.parametrize("place", ["checkpoint", "yaml", "data", "model", "optimizer", "logger", "loss", "trainer"])
+def test_a_doctored_run_is_refused_without_running_anything(digits_run, resume, tmp_path, place):
+    run, mark = RunFolder(shutil.copytree(digits_run, tmp_path / "run")), tmp_path / "ran"
+    config, call = run.read_config(), {"_target_": "os.mkdir", "path": str(mark)}
+    if place == "checkpoint":
+        torch.save({"format_version": 1, "state_dict": Payload(mark)}, run.checkpoint("last"))
+    elif place == "yaml":
+        run.config_file.write_text(f"!!python/object/apply:os.mkdir ['{mark}']")
+    else:
+        config[place] = config[place] | {"profiler": call} if place == "trainer" else call
+        run.config_file.write_text(yaml.safe_dump(config))
+    with pytest.raises(SystemExit, match=r"other than weights|not plain YAML|would run its code"):
+        resume(run.path, "trainer.max_epochs=13")
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize("name", ["network", "codes", "regression"])
+def test_a_stored_run_of_format_1_opens_and_goes_on(resume, tmp_path, name):
+    expected = torch.load(STORED / "samples.pt", weights_only=True)[name]
+    samples = imle.load(STORED / name).sample(4, seed=0, condition=[1.0] if name == "regression" else None)
+    torch.testing.assert_close(samples, expected, atol=1e-4, rtol=0)
+    if name != "regression":
+        resume(run := shutil.copytree(STORED / name, tmp_path / name), "trainer.max_epochs=4")
+        assert [epoch for epoch, _ in RunFolder(run).read_history()["train/loss"]] == [0, 1, 2, 3]

@@ -1,0 +1,166 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from imle.errors import UserError
+from imle.stats import MMDClassifier, MMDRegressor
+
+SLOPES = np.array([1.0, -2, 3])
+
+
+def linear(n, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 3))
+    return x, x @ SLOPES + rng.normal(size=n)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("estimator", [MMDRegressor(), MMDRegressor("poisson"), MMDClassifier()], ids=str)
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert len(results) > 40
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+def test_in_a_pipeline_under_cross_validation_and_after_pickling():
+    x, y = linear(200)
+    assert cross_val_score(make_pipeline(StandardScaler(), MMDRegressor()), x, y, cv=3).min() > 0.85
+    fit = MMDRegressor().fit(x, y)
+    assert pickle.loads(pickle.dumps(fit)).summary() == fit.summary()
+
+
+def test_the_published_values(real_data):
+    stars = pd.read_csv(real_data / "tables/starsCYG.csv")
+    fit = MMDRegressor(bandwidth=0.40305).fit(stars[["log.Te"]], stars["log.light"])
+    assert [fit.intercept_, *fit.coef_] == pytest.approx([-8.371, 3.020], abs=0.01)
+    fit = MMDRegressor().fit(stars[["log.Te"]], stars["log.light"])
+    assert fit.coef_[0] > 0
+    assert fit.outliers_[stars["log.Te"] < 3.6].tolist() == [True] * 4
+    assert fit.outliers_.sum() <= 6
+    air = pd.read_csv(real_data / "tables/airquality_design.csv")
+    fit = MMDRegressor(bandwidth=0.58209).fit(air.drop(columns="Ozone"), np.log(air["Ozone"]))
+    expected = [3.427, 2.345, -0.813, -2.329, 1.057, 4.179, 0.837, 0.448]
+    assert fit.estimates()["estimate"].tolist() == pytest.approx(expected, abs=0.01)
+    assert "wind2" in fit.summary()
+
+
+@pytest.mark.parametrize("estimator", ["tilde", "hat"])
+def test_it_minimises_the_closed_form(estimator):
+    x, y = linear(60)
+    x = x[:, :1].round(1)
+    gamma, is_hat = 4.0, estimator == "hat"
+    pairs = (x == x.T) if is_hat else np.eye(60)
+
+    def expected_kernel(means, variance):
+        return np.exp(-(means**2) / (gamma**2 + 2 * variance)) / np.sqrt(1 + 2 * variance / gamma**2)
+
+    def loss(at):
+        eta, variance = at[0] + at[1] * x, np.exp(2 * at[2])
+        return (pairs * (expected_kernel(eta - eta.T, 2 * variance) - 2 * expected_kernel(eta - y, variance))).sum()
+
+    best = minimize(loss, [0, 1, 1], tol=1e-10).x
+    fit = MMDRegressor(bandwidth=gamma, estimator=estimator).fit(x, y)
+    assert [fit.intercept_, fit.coef_[0], np.log(fit.params_["scale"])] == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize("estimator", ["tilde", "hat"])
+@pytest.mark.parametrize("where", ["y", "x"])
+def test_a_tenth_of_outliers_is_ignored_and_flagged(where, estimator):
+    x, y = linear(2000)
+    (y if where == "y" else x[:, 0])[:200] += 10
+    fit = MMDRegressor(estimator=estimator).fit(x, y)
+    assert [fit.intercept_, *fit.coef_] == pytest.approx([0, *SLOPES], abs=0.1)
+    assert fit.outliers_[:200].all()
+    assert fit.outliers_[200:].mean() < 0.01
+
+
+def test_standard_errors_on_clean_data_are_a_little_above_least_squares():
+    errors = MMDRegressor().fit(*linear(4000)).std_errors_[:4] * 4000**0.5
+    assert errors.tolist() == pytest.approx([0.91**-0.5] * 4, rel=0.06)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.sampled_from([1e-6, 0.03, -1, 7, 1e8]), min_size=4, max_size=4))
+def test_units_change_the_coefficients_and_nothing_else(units):
+    x, y = linear(120)
+    y[:10] += 15
+    before, after = MMDRegressor().fit(x, y), MMDRegressor().fit(x * units[:3], y * units[3])
+    assert after.coef_ * units[:3] / units[3] == pytest.approx(before.coef_, rel=1e-4)
+    assert after.weights_ == pytest.approx(before.weights_, abs=1e-4)
+
+
+@pytest.mark.parametrize("estimator", ["tilde", "hat"])
+@pytest.mark.parametrize(("model", "intercept"), [("poisson", 0.5), ("poisson", 4), ("gamma", -3)])
+def test_counts_and_positive_responses(model, intercept, estimator):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(600, 2))
+    mean = np.exp(intercept + x @ [0.5, -0.3])
+    y = rng.poisson(mean) if model == "poisson" else rng.gamma(5, mean / 5)
+    y[:60] = 40 * y[:60] + 50
+    fit = MMDRegressor(model, estimator=estimator).fit(x, y)
+    assert [fit.intercept_, *fit.coef_] == pytest.approx([intercept, 0.5, -0.3], abs=0.1)
+    assert fit.predict(x) == pytest.approx(mean, rel=0.35)
+    assert fit.outliers_[:60].mean() > 0.95
+
+
+def test_a_logistic_fit_withstands_leverage_points():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(2000, 2))
+    y = np.where(rng.random(2000) < expit(x @ [2, -1]), "yes", "no")
+    x[:200, 0], y[:200] = x[:200, 0] + 10, "no"
+    fit = MMDClassifier().fit(x, y)
+    assert fit.coef_[0] == pytest.approx([2, -1], abs=0.25)
+    assert LogisticRegression().fit(x, y).coef_[0, 0] < 0
+    assert fit.outliers_[:200].all()
+    assert fit.predict([[3, 0], [-3, 0]]).tolist() == ["yes", "no"]
+
+
+def test_an_exact_fit_succeeds():
+    x, _ = linear(30)
+    fit = MMDRegressor().fit(x, 4 + x @ SLOPES)
+    assert [fit.intercept_, *fit.coef_, fit.params_["scale"]] == pytest.approx([4, *SLOPES, 0])
+    assert fit.converged_
+
+
+@pytest.mark.parametrize(("extra", "message"), [("2 * a - b", "d is collinear with a, b"), ("0 * a + 3", "d is const")])
+def test_a_useless_column_is_named_and_left_out(extra, message):
+    x, y = linear(100)
+    frame = pd.DataFrame(x, columns=list("abc")).eval(f"d = {extra}")
+    with pytest.warns(UserWarning, match=message):
+        fit = MMDRegressor().fit(frame, y)
+    assert fit.coef_ == pytest.approx([*LinearRegression().fit(x, y).coef_, 0], abs=0.15)
+
+
+def test_separable_classes_are_named_and_get_a_finite_fit():
+    frame = pd.DataFrame(linear(80)[0], columns=list("abc"))
+    with pytest.warns(UserWarning, match="separable by b"):
+        fit = MMDClassifier().fit(frame, frame["b"] > 0)
+    assert np.isfinite(fit.coef_).all()
+    assert fit.score(frame, frame["b"] > 0) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows", "message"),
+    [
+        (MMDRegressor(), 4, "4 coefficients need more rows"),
+        (MMDRegressor("gamma"), 50, "GammaRegression is for positive numbers, but cost is outside"),
+        (MMDRegressor("poisson"), 50, "is for counts, but cost is outside"),
+        (MMDRegressor("logistic"), 50, "MMDClassifier"),
+        (MMDRegressor(estimator="bar"), 50, "'tilde' or 'hat'"),
+    ],
+)
+def test_mistakes(estimator, rows, message):
+    x, y = linear(rows)
+    with pytest.raises(UserError, match=message):
+        estimator.fit(x, pd.Series(y - 9, name="cost"))
