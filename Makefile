@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/dev
 
 run: .venv/base
-	$(BIN)/python train.py
+	$(BIN)/python train.py experiment=digits_best
 
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

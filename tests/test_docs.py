@@ -1,14 +1,53 @@
+import importlib
 import re
+import shlex
+from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
+
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["../README.md", "training.md", "matching.md", "evaluation.md", "statistics.md"])
-def test_the_python_examples_run(checkout, digits_run, tmp_path, monkeypatch, page):
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_examples_run(digits_run, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs/a").symlink_to(digits_run)
-    examples = re.findall(r"```python\n(.*?)```", (checkout / "docs" / page).read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec("import imle\n" + example, {})
+    for example in blocks(page, "python"):
+        exec("import imle\n" + example, {"__name__": "__main__"})
+
+
+def test_the_commands_for_your_own_parts_run(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("\n".join(blocks(DOCS / "extending.md", "python")))
+    np.savetxt("times.csv", np.random.default_rng(0).lognormal(size=99), header="seconds", comments="")
+    for line in "".join(blocks(DOCS / "extending.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line.replace("python train.py", "imle-train"))
+        brief = ["evaluation.samples=50"] * (program == "imle-train")
+        command(importlib.import_module(program.replace("-", ".cli.")).main, *arguments, *brief)
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 4
+    assert np.loadtxt("mine.csv", delimiter=",", skiprows=1).shape == (64, 2)
+
+
+def test_every_option_and_setting_is_documented(checkout):
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    for path in checkout.glob("conf/*/*.yaml"):
+        settings = yaml.safe_load(path.read_text(encoding="utf-8")) or {}
+        names = settings.get("data", settings).keys() - {"_target_", "defaults"}
+        assert [name for name in {path.stem, *names} if not re.search(rf"[`.= ]{name}\b", manual)] == [], path
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text())):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], (page, anchor)

@@ -1,22 +1,24 @@
 # @package _global_
+# IMLE in a learned code space: twenty minutes on two cores.
 defaults:
   - override /data: cifar10
   - override /model: residual
   - override /codes: learned
 model:
-  latent_dim: 128
+  latent_dim: 256
   width: 96
 codes:
-  share: 0.75
+  share: 0.85
+  noise: 0.1
+  cells: 40
   latent_dim: 32
   width: 384
 estimator:
-  pool_size: 20000
-  matched: 8192
-  steps: 32
+  pool_size: 8192
+  matched: 4096
+  steps: 16
   batch_size: 256
-optimizer:
-  lr: 2e-3
+validations: 5
 trainer:
   max_epochs: null
   max_time: "00:00:18:30"

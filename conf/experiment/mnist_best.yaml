@@ -1,19 +1,21 @@
 # @package _global_
+# IMLE in a learned code space: eight minutes on two cores. It suits any small grey images.
 defaults:
   - override /data: mnist
   - override /model: residual
   - override /codes: learned
-
 model:
-  latent_dim: 32
+  latent_dim: 48
   width: 64
+codes:
+  share: 0.75
+  spread: 1.03
 estimator:
-  pool_size: 50000
-  matched: 8192
-  steps: 64
+  pool_size: 20000
+  matched: 4096
+  steps: 24
   batch_size: 256
-optimizer:
-  lr: 2e-3
+validations: 5
 trainer:
   max_epochs: null
-  max_time: "00:00:09:00"
+  max_time: "00:00:07:00"

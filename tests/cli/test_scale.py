@@ -8,10 +8,13 @@ import torch
 
 from imle.runs.folder import RunFolder
 
-SMALL = ["estimator.pool_size=301", "estimator.matched=64", "estimator.steps=2", "estimator.batch_size=15", "trainer.accelerator=cpu", "evaluation.samples=8", "evaluation.features=values"]
+SMALL = [
+    *(f"estimator.{setting}" for setting in ("pool_size=301", "matched=64", "steps=2", "batch_size=15")),
+    *("trainer.accelerator=cpu", "evaluation.samples=8", "evaluation.features=values"),
+]
 # Each rank leaves its weights and the number of samples that it has drawn. The second one's clock runs fast.
 SCRIPT = """
-import time, torch
+import os, torch
 from lightning.pytorch.callbacks import Timer
 import imle.cli.train
 from imle.training.estimator import Estimator
@@ -21,7 +24,7 @@ def draw(self, latents, conditions=None, draw=Estimator.draw):
     return draw(self, latents, conditions)
 
 def elapsed(self, *stage, elapsed=Timer.time_elapsed):
-    return elapsed(self, *stage) * (1 + torch.distributed.is_initialized() * torch.distributed.get_rank())
+    return elapsed(self, *stage) * (1 + int(os.environ.get("LOCAL_RANK", 0)))
 
 def leave(self):
     torch.save((self.drawn, self.generator.state_dict()), f"rank{self.global_rank}.pt")

@@ -122,7 +122,7 @@ def plots(tmp_path):
     """The yield is 2 + 3·water, and 5 more on clay. Rows 0 to 4 are mistyped."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"water": rng.random(150), "soil": rng.choice(["clay", "Sand", "sand "], 150)})
-    frame["yield"] = 2 + 3 * frame["water"] + 5 * (frame["soil"] == "clay") + rng.normal(0, 0.2, 150)
+    frame["yield"] = 2 + 3 * frame["water"] + 5 * (frame["soil"] == "clay") + rng.uniform(-0.3, 0.3, 150)
     frame.loc[:4, "yield"] += 40
     frame.to_csv(tmp_path / "t.csv", index=False)
     return frame

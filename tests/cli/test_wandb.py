@@ -1,10 +1,12 @@
 import json
+import shutil
 import struct
 
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
 import imle.cli.dashboard
+import imle.cli.train
 from imle.runs.folder import RunFolder
 from imle.training.dashboard import workspace
 
@@ -87,3 +89,10 @@ def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="not logged in"):
         command(imle.cli.dashboard.main, "entity=team")
     assert calls == [{"prompt": False, "verify": False}] * 2
+
+
+def test_a_resumed_run_goes_on_under_the_same_id(sweep, command, tmp_path):
+    run = shutil.copytree(sweep / "0", tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
+    command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=5")
+    record, history, _ = read_run(run)
+    assert (record.run_id, sorted(set(history["epoch"]))) == (read_run(sweep / "0")[0].run_id, [3, 4])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import hydra
@@ -31,6 +32,7 @@ def plain_config(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     for name in plain.keys() - set(_SETTINGS):
         raise UserError(unknown_setting(name, _SETTINGS))
     check_config(plain, overrides)
+    _check_additions(plain, overrides)
     return plain | {"overrides": overrides}
 
 
@@ -103,6 +105,16 @@ def explain(error: Exception) -> str:
         is_trainer = str(cause.full_key).startswith("trainer.") and "Did you mean" not in message
         return message + " Other arguments of Lightning's Trainer take a + in front." * is_trainer
     return lines[0] + (f" ({str(cause).splitlines()[0]})" if cause else "")
+
+
+def _check_additions(config: dict[str, Any], overrides: list[str]) -> None:
+    """A `+name` that is nearly one of our own settings. Any other is checked later, against a signature."""
+    for name in typed_names(override for override in overrides if re.match(r"\+\w+\.\w+=", override)):
+        section, _, key = name.partition(".")
+        settings = config[section] if section in _SECTIONS else {}
+        known = settings.keys() - {key}
+        if str(settings.get("_target_")).startswith("imle.") and get_close_matches(key, known, cutoff=0.85):
+            raise UserError(unknown_setting(name, known))
 
 
 def _is_not_positive(value: object) -> bool:

@@ -84,8 +84,8 @@ def _as_frames(table: Table) -> tuple[Any, ...]:
     if not table.condition:
         return (values,)
     response = values.iloc[:, 0]
-    if table.classes:
-        response = response.astype(int).map(dict(enumerate(table.classes)))
+    if table.classes:  # in one letter case, which must not decide whose odds are modelled
+        response = response.astype(int).map(dict(enumerate(map(str.casefold, table.classes))))
     return pd.DataFrame(table.conditions, columns=table.condition.value_names), response
 
 

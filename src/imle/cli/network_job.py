@@ -71,6 +71,8 @@ def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: s
             if is_first:
                 print(f"Stopped. To go on: imle-train {shlex.quote(f'resume={path}')}", file=sys.stderr)
             raise
+        if torch.distributed.is_initialized():  # or the metrics would wait for ranks that have left
+            torch.distributed.destroy_process_group()
         if not is_first:
             return 0.0
         print("Scoring…", flush=True)

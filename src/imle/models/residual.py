@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, leaky_relu, pixel_shuffle, pixel_unshuffle
+from torch.nn.functional import interpolate, leaky_relu, normalize, pixel_shuffle, pixel_unshuffle
 
 from imle.models.condition import Condition
 from imle.models.generator import Generator, is_image, mean_logit, require_images
@@ -44,6 +44,7 @@ class ResidualGenerator(Generator):
         width: the first stage's channels. The last has a quarter of them.
         mapping_depth: hidden layers from the latent to the style, which is twice as wide as `width`.
         patch: each feature paints patch x patch pixels. 2 costs a third of what 1 does.
+        sphere: use only the direction of the latent, so that a few examples cannot be left to its rare, long values.
     """
 
     def __init__(
@@ -54,12 +55,13 @@ class ResidualGenerator(Generator):
         depth: PositiveInt = 1,
         mapping_depth: PositiveInt = 2,
         patch: PositiveInt = 2,
+        sphere: bool = False,
         condition: Condition | None = None,
     ) -> None:
         super().__init__(shape, latent_dim, condition)
         require_images(shape)
         (self.start, channels), self.patch, style_dim = _plan(shape, width, patch), patch, 2 * width
-        self.mapping = nn.Sequential()
+        self.sphere, self.mapping = sphere, nn.Sequential()
         for inputs in [self.input_dim] + [style_dim] * (mapping_depth - 1):
             self.mapping.extend([layer := nn.Linear(inputs, style_dim), nn.LeakyReLU(_SLOPE)])
             nn.init.kaiming_normal_(layer.weight, _SLOPE)
@@ -75,7 +77,7 @@ class ResidualGenerator(Generator):
 
     def pyramid(self, latents: Tensor, conditions: Tensor | None = None) -> list[Tensor]:
         """The image at every stage, the smallest first."""
-        latents = self.joined(latents, conditions)
+        latents = self.joined(normalize(latents) * self.latent_dim**0.5 if self.sphere else latents, conditions)
         style = self.mapping(latents)
         features = self.project(torch.cat([style, latents], 1)).unflatten(1, (*self.start, -1)).permute(0, 3, 1, 2)
         logits: list[Tensor] = []

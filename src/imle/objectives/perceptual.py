@@ -65,6 +65,9 @@ class Perceptual(Distance):
         return total
 
     def forward(self, samples: Tensor, examples: Tensor, rho: Callable[[Tensor], Tensor] = torch.square) -> Tensor:
+        if samples.requires_grad:  # at a fixed place, the network's strides would print a grid on the samples
+            shift = torch.randint(-4, 4, [2]).tolist()
+            samples, examples = (images.roll(shift, (2, 3)) for images in (samples, examples))
         pairs = zip(self._parts(samples), self._parts(examples), self.scales, strict=True)
         return torch.stack([rho(scale * (ours - theirs)).sum(1) for ours, theirs, scale in pairs]).sum(0)
 

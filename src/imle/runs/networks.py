@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
+from imle.models.cells import Cells
 from imle.models.code_space import CodeSpace
 from imle.models.condition import Condition
 from imle.models.mlp import MLP
@@ -28,7 +29,8 @@ class Codes:
     latent_dim: PositiveInt
     width: PositiveInt
     depth: PositiveInt
-    jitter: Annotated[float, Field(ge=0, le=1)]
+    cells: PositiveInt
+    spread: PositiveFloat
 
 
 def build_network(
@@ -43,7 +45,7 @@ def build_network(
         return call(kind, settings, "model", shape=shape, **({"condition": condition} if condition else {}))
     codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", shape=shape)
     prior = MLP((Sampler(decoder).latent_dim,), codes.latent_dim, codes.width, codes.depth, condition=condition)
-    return CodeSpace(prior, decoder, codes.jitter)
+    return CodeSpace(prior, decoder, Cells(prior.shape[0], codes.cells, codes.spread, condition))
 
 
 def restore_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "generator.") -> None:

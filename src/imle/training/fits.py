@@ -67,7 +67,7 @@ class Fits:
             autoencoder.complete = model.with_decoder
             first = self._fit(autoencoder, DataModule(self.splits), budget.part(share), validations, Done(), "codes")
         codes = autoencoder.to(make_trainer(self.settings, False, []).strategy.root_device).encode(self.splits.train)
-        some = codes.at_most(20_000)
+        some = codes.at_most(50_000)
         calibrate(model.prior.cpu(), some[:], some.given(slice(None)))
         estimator.complete = partial(model.with_prior, codes=some[:], conditions=some.given(slice(None)))
         data, validations = DataModule(codes, self.splits.validation), max(1, self.validations - validations)

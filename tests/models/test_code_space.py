@@ -1,0 +1,37 @@
+import pytest
+import torch
+
+from imle.models import ResidualGenerator
+from imle.models.cells import Cells
+from imle.models.condition import Condition
+from imle.models.sampling import Sampler
+
+
+def two_clouds(counts, spreads):
+    return torch.cat(
+        [torch.randn(n, 2) * torch.tensor(s) + at for n, s, at in zip(counts, spreads, (-9, 9), strict=True)]
+    )
+
+
+def test_cells_restore_shares_and_spreads_even_of_a_flat_prior():
+    codes, drawn = two_clouds([6000, 2000], [(1, 0.5), (0.3, 2)]), two_clouds([4000, 4000], [(0.2, 0), (0.2, 0.2)])
+    made = Cells(2, 2, 1, None).fitted(drawn, codes, None)(drawn, torch.randn(8000, 2), None)
+    is_first = made[:, 0] < 0
+    assert is_first.float().mean() == pytest.approx(0.75, abs=0.02)
+    assert [*made[is_first].std(0), *made[~is_first].std(0)] == pytest.approx([1, 0.5, 0.3, 2], rel=0.07)
+
+
+def test_a_class_keeps_to_its_own_cells():
+    labels, drawn = torch.arange(2).repeat_interleave(500), torch.randn(1000, 2)
+    cells = Cells(2, 10, 1, Condition.of(labels)).fitted(drawn, two_clouds([500, 500], [1, 1]), labels)
+    assert torch.equal((cells(drawn, torch.randn(1000, 2), labels)[:, 0] > 0).long(), labels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "stages"), [((3, 32, 32), 3), ((1, 28, 28), 3), ((3, 256, 256), 6), ((3, 45, 70), 5)]
+)
+def test_the_residual_generator_has_an_output_at_every_stage(shape, stages):
+    model, latents = ResidualGenerator(shape, 4, 16), torch.randn(3, 4)
+    pyramid = model.pyramid(latents)
+    assert (len(pyramid), pyramid[-1].shape[1:]) == (stages, shape)
+    torch.testing.assert_close(Sampler(model).decode(latents[:1]), pyramid[-1][:1])
