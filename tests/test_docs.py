@@ -1,6 +1,7 @@
 import importlib
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ def test_the_python_examples_run(digits_run, tmp_path, monkeypatch, page):
 
 def test_the_commands_for_your_own_parts_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
     Path("mine.py").write_text("\n".join(blocks(DOCS / "extending.md", "python")))
     np.savetxt("times.csv", np.random.default_rng(0).lognormal(size=99), header="seconds", comments="")
     for line in "".join(blocks(DOCS / "extending.md", "sh")).splitlines():

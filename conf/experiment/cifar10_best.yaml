@@ -1,9 +1,10 @@
 # @package _global_
-# IMLE in a learned code space: twenty minutes on two cores.
+# IMLE in a learned code space: twenty minutes on two cores. It downloads ResNet-18, unless distance=euclidean.
 defaults:
   - override /data: cifar10
   - override /model: residual
   - override /codes: learned
+  - override /distance: perceptual
 model:
   latent_dim: 256
   width: 96

@@ -4,15 +4,17 @@ defaults:
   - override /data: digits
   - override /codes: learned
 model:
-  latent_dim: 12
+  latent_dim: 20
 codes:
-  share: 0.3
-  noise: 0.2
+  share: 0.5
+  noise: 0.1
   batch_size: 64
   latent_dim: 8
   width: 128
+  cells: 1  # with more, or with longer training, it starts to copy its 1,197 examples
+  spread: 1.05
 estimator:
   pool_size: 2048
   steps: 10
 trainer:
-  max_epochs: 80
+  max_epochs: 40

@@ -1,17 +1,17 @@
 # @package _global_
+# For about a hundred images. With few latent values and a small pool, little room is left between them for blur.
 defaults:
   - override /data: folder
   - override /model: residual
 model:
-  latent_dim: 32
+  latent_dim: 4
   width: 96
+  sphere: true
 estimator:
-  pool_size: 512
-  matched: 1000
-  steps: 80
+  pool_size: 96
+  matched: 192
+  steps: 24
   batch_size: 8
-optimizer:
-  lr: 2e-3
 trainer:
   max_epochs: null
-  max_time: "00:00:14:00"
+  max_time: "00:00:10:00"

@@ -26,7 +26,7 @@ def read(tmp_path, text, encoding="utf-8", **settings):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_files_as_people_save_them(tmp_path, form, encoding):
-    names, values = read(tmp_path, SAVED_AS[form], encoding)
+    names, values, *_ = read(tmp_path, SAVED_AS[form], encoding)
     assert (names, values.tolist()) == (["größe", "b"], VALUES)
 
 
@@ -36,11 +36,14 @@ def test_one_column(tmp_path, text):
 
 
 def test_a_file_from_windows(tmp_path):
-    assert read(tmp_path, "größe\n1\xa0234,5\n2\n", "cp1252") == (["größe"], pytest.approx(np.array([[1234.5], [2]])))
+    assert read(tmp_path, "größe\n1\xa0234,5\n2\n", "cp1252")[:2] == (
+        ["größe"],
+        pytest.approx(np.array([[1234.5], [2]])),
+    )
 
 
 def test_columns_are_chosen_by_name_in_any_case(tmp_path):
-    names, values = read(tmp_path, "Name,A,B\nx,1,2\ny,3,4\n", columns=["b", "A"])
+    names, values, *_ = read(tmp_path, "Name,A,B\nx,1,2\ny,3,4\n", columns=["b", "A"])
     assert (names, values.tolist()) == (["B", "A"], [[2, 1], [4, 3]])
 
 

@@ -51,11 +51,11 @@ def _implied(typed: dict[str, str]) -> list[str]:
     try:
         for candidate in path, path.strip("'\""), path.partition(",")[0]:  # as typed, quoted, or the first of a sweep
             with suppress(UserError, OSError):
-                return [
-                    "experiment=few_shot"
-                    if count_images(Path(candidate).expanduser()) < FEW_IMAGES
-                    else "experiment=many_images"
-                ]
+                count = count_images(Path(candidate).expanduser())
+                if count >= FEW_IMAGES:
+                    return ["experiment=many_images"]
+                pool = [] if "estimator.pool_size" in typed or count < 100 else [f"estimator.pool_size={count}"]
+                return ["experiment=few_shot", *pool]
     finally:
         logging.disable(logging.NOTSET)
     return []

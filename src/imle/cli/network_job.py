@@ -1,9 +1,7 @@
 """One job for a network: build everything, so that mistakes show first; then train, score and report."""
 
-import logging
 import shlex
 import sys
-import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +37,6 @@ from imle.training.validation import held_out_distance
 
 
 def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None, is_resuming: bool) -> float:
-    quieten_libraries()
     folder, trainer = RunFolder(path), make_trainer(config["trainer"], is_image(splits.shape), [])
     is_first, device = trainer.is_global_zero, trainer.strategy.root_device
     if is_first and not is_resuming:
@@ -164,11 +161,3 @@ def _check_resumable(
 
 def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
     return {name: weight.shape for name, weight in weights.items()}
-
-
-def quieten_libraries() -> None:
-    """Banners and tips, and warnings that no user can act on."""
-    for name in "lightning.pytorch", "lightning.fabric":
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for message in ".*LeafSpec.*", ".*resuming from a checkpoint that ended.*", ".*in eval mode at the start.*":
-        warnings.filterwarnings("ignore", message)

@@ -50,7 +50,10 @@ def train(config: DictConfig) -> float:
             check_numbers(config, overrides)
         plain = plain_config(config, overrides)
         plain["choices"] = {group: context.runtime.choices[group] for group in ("data", "model", "estimator")}
-        if plain["choices"]["data"] in ("table", "folder") and not Path(str(plain["data"]["path"])).expanduser().exists():
+        if (
+            plain["choices"]["data"] in ("table", "folder")
+            and not Path(str(plain["data"]["path"])).expanduser().exists()
+        ):
             raise UserError(f"there is no file or folder {plain['data']['path']}")
         from imle.cli.job import run_job
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from imle.data.splits import Split
 from imle.errors import UserError
+from imle.memory import require_memory
 from imle.metrics.classifier import classifier_features
 from imle.metrics.inception import Inception
 from imle.models.generator import is_image
@@ -42,6 +43,7 @@ def load_features(name: str, train: Split, resolution: int | None = None) -> Fea
         can_classify = images and train.labels is not None and len(train) >= _FEWEST_LABELLED
         name = "classifier" if can_classify else "thumbnail" if images and train[0].numel() > _MOST_VALUES else "values"
     if name == "values":
+        require_memory({"choose other features than values": 64 * train[0].numel() ** 2})  # for their covariances
         return Features(name, nn.Flatten)
     if not images:
         raise UserError(f"{name} features are for images: use features=values")

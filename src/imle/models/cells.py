@@ -9,6 +9,7 @@ from imle.models.condition import Condition
 from imle.models.sampling import seeded
 from imle.pairwise import nearest
 
+MOST_CODES = 50_000  # of the examples, to fit the cells to
 _EXAMPLES_A_VALUE = 4  # in a cell, for each value of a code: fewer would tell too little of a covariance, and copy
 _CLUSTERING_STEPS, _BALANCING_STEPS = 8, 40
 
@@ -33,7 +34,8 @@ class Cells(nn.Module):
     def __init__(self, size: int, count: int, spread: float, condition: Condition | None) -> None:
         super().__init__()
         self.spread, self.classes = spread, condition.classes if condition else 0
-        count = max(count, self.classes) if self.classes or not condition else 1
+        count = min(count, MOST_CODES // (_EXAMPLES_A_VALUE * size))
+        count = max(1, count, self.classes) if self.classes or not condition else 1
         self.register_buffer("centres", torch.zeros(count, size))
         self.register_buffer("handicaps", torch.zeros(count))
         self.register_buffer("owners", torch.zeros(count, dtype=torch.long))
@@ -43,7 +45,10 @@ class Cells(nn.Module):
 
     def forward(self, codes: Tensor, noise: Tensor, conditions: Tensor | None) -> Tensor:
         with torch.autocast(codes.device.type, enabled=False):
-            cell = (self._costs(codes, conditions) + self.handicaps).argmin(1)
+            costs = _costs(codes, self.centres) + self.handicaps
+            if self.classes and conditions is not None:
+                costs = costs.where(conditions[:, None] == self.owners, torch.inf)
+            cell = costs.argmin(1)
             maps = self.maps(cell).unflatten(1, (-1, codes.shape[1]))
             return self.shifts[cell] + (torch.cat([codes, noise], 1)[:, None] @ maps)[:, 0]
 
@@ -52,45 +57,19 @@ class Cells(nn.Module):
         """A copy that takes the prior's `drawn` to the data's `codes`. `conditions` are of both, row by row."""
         cells = deepcopy(self).cpu()
         labels = conditions if self.classes and conditions is not None else torch.zeros(len(drawn), dtype=torch.long)
-        with torch.autocast("cpu", enabled=False):
-            members = cells._cluster(codes, labels[: len(codes)])
-            counts = torch.bincount(members, minlength=len(cells.centres))
-            taken = cells._balance(cells._costs(drawn, labels), counts * len(drawn) / len(codes))
-            for cell in counts.nonzero()[:, 0].tolist():
-                cells._match_moments(cell, drawn[taken == cell].double(), codes[members == cell].double())
-        return cells
-
-    def _costs(self, codes: Tensor, labels: Tensor | None) -> Tensor:
-        """Squared distances to the centres, less the codes' own squared lengths."""
-        costs = self.centres.square().sum(1) - 2 * codes @ self.centres.T
-        return costs + 1e9 * (labels[:, None] != self.owners) if self.classes and labels is not None else costs
-
-    def _cluster(self, codes: Tensor, labels: Tensor) -> Tensor:
-        """k-means within each class. Returns each code's cell."""
-        members, used, spare = torch.empty_like(labels), 0, len(self.centres) - len(labels.unique())
+        cells.handicaps.fill_(torch.inf)
+        used, spare = 0, len(self.centres) - len(labels.unique())
         for label in labels.unique():
-            own = codes[labels == label]
+            own, offered = codes[labels[: len(codes)] == label], drawn[labels == label]
             count = max(1, min(1 + spare * len(own) // len(codes), len(own) // (_EXAMPLES_A_VALUE * own.shape[1])))
-            centres = own[torch.randperm(len(own), generator=seeded(0))[:count]]
-            for _ in range(_CLUSTERING_STEPS):
-                closest = nearest(own, centres)[1]
-                sizes = torch.bincount(closest, minlength=count).clamp_min(1)
-                centres = torch.zeros_like(centres).index_add_(0, closest, own) / sizes[:, None]
-            self.centres[used : used + count], self.owners[used : used + count] = centres, label
-            members[labels == label], used = used + closest, used + count
-        return members
-
-    def _balance(self, costs: Tensor, wanted: Tensor) -> Tensor:
-        """Sets the handicaps so that each cell takes about `wanted` rows of `costs`. Returns each row's cell."""
-        self.handicaps = torch.where(wanted > 0, 0, torch.inf)
-        gaps = (costs + self.handicaps).topk(min(2, len(wanted)), largest=False).values.diff()
-        steps, before = gaps[gaps < 1e8].median().nan_to_num() / 2, torch.zeros_like(wanted)
-        for _ in range(_BALANCING_STEPS if steps else 0):
-            taken = torch.bincount((costs + self.handicaps).argmin(1), minlength=len(wanted))
-            excess = ((taken + 1) / (wanted + 1)).log().clamp(-0.5, 0.5)
-            steps, before = steps * torch.where(excess * before < 0, 0.5, 1.15), excess  # shorter after an overshoot
-            self.handicaps += steps * excess
-        return (costs + self.handicaps).argmin(1)
+            with torch.autocast("cpu", enabled=False):
+                centres, members = _cluster(own, count)
+                handicaps, taken = _balance(offered, own, centres, members)
+            for cell in members.unique().tolist():
+                cells.centres[used], cells.handicaps[used], cells.owners[used] = centres[cell], handicaps[cell], label
+                cells._match_moments(used, offered[taken == cell].double(), own[members == cell].double())
+                used += 1
+        return cells
 
     def _match_moments(self, cell: int, drawn: Tensor, codes: Tensor) -> None:
         drawn = drawn if len(drawn) else codes[:1]
@@ -101,6 +80,37 @@ class Cells(nn.Module):
         noise = _power(wanted - gain @ has @ gain, 0.5)  # in directions where there was nothing to stretch
         self.shifts[cell] = codes.mean(0) - drawn.mean(0) @ gain
         self.maps.weight[cell] = torch.cat([gain, noise]).flatten()
+
+
+def _costs(codes: Tensor, centres: Tensor) -> Tensor:
+    """Squared distances to the centres, less the codes' own squared lengths."""
+    return centres.square().sum(1) - 2 * codes @ centres.T
+
+
+def _cluster(codes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The centres of k-means, and each code's. A centre that loses all its codes is dropped."""
+    centres = codes[torch.randperm(len(codes), generator=seeded(0))[:count]]
+    for _ in range(_CLUSTERING_STEPS):
+        _, members, sizes = nearest(codes, centres)[1].unique(return_inverse=True, return_counts=True)
+        centres = torch.zeros_like(centres[: len(sizes)]).index_add_(0, members, codes) / sizes[:, None]
+    return centres, members
+
+
+def _balance(drawn: Tensor, codes: Tensor, centres: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+    """Handicaps at which each cell takes as large a share of `drawn` as it has of `codes`, and what each takes."""
+    costs, wanted = _costs(drawn, centres), torch.bincount(members) * len(drawn) / len(codes)
+    if len(centres) == 1:
+        return torch.zeros(1), costs.argmin(1)
+    # This start would be right if the prior were the data, moved and shrunk.
+    shrinkage = (drawn.var(0).sum() / codes.var(0).sum()).sqrt()
+    handicaps = shrinkage * _costs(codes.mean(0), centres) - costs.mean(0)
+    steps, before = (costs + handicaps).topk(2, largest=False).values.diff().median() / 2, torch.zeros_like(wanted)
+    for _ in range(_BALANCING_STEPS):
+        taken = torch.bincount((costs + handicaps).argmin(1), minlength=len(wanted))
+        excess = ((taken + 1) / (wanted + 1)).log().clamp(-0.5, 0.5)
+        steps, before = steps * torch.where(excess * before < 0, 0.5, 1.15), excess  # shorter after an overshoot
+        handicaps += steps * excess
+    return handicaps, (costs + handicaps).argmin(1)
 
 
 def _power(matrix: Tensor, exponent: float) -> Tensor:

@@ -19,7 +19,10 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
             panels.BarPlot(title=name, metrics=[f"{split}/{name}", f"real/{name}"])
             for name in ("parzen", *in_features, "match_distance", "copying")
         ],
-        "Training": [panels.LinePlot(title=title, x="epoch", y=list(keys)) for title, keys in CHARTS.items()],
+        "Training": [
+            panels.LinePlot(title=title, x="epoch", y=[key for key in keys if "discriminator" not in key])
+            for title, keys in CHARTS.items()
+        ],
         "Figures": [
             panels.MediaBrowser(media_keys=[key]) for key in ("val/samples", *(f"figures/{name}" for name in _FIGURES))
         ],

@@ -13,6 +13,7 @@ from torch import Tensor
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.files import replacing
+from imle.models.cells import MOST_CODES
 from imle.models.code_space import CodeSpace
 from imle.models.generator import calibrate, is_image
 from imle.runs.folder import RunFolder
@@ -67,7 +68,7 @@ class Fits:
             autoencoder.complete = model.with_decoder
             first = self._fit(autoencoder, DataModule(self.splits), budget.part(share), validations, Done(), "codes")
         codes = autoencoder.to(make_trainer(self.settings, False, []).strategy.root_device).encode(self.splits.train)
-        some = codes.at_most(50_000)
+        some = codes.at_most(MOST_CODES)
         calibrate(model.prior.cpu(), some[:], some.given(slice(None)))
         estimator.complete = partial(model.with_prior, codes=some[:], conditions=some.given(slice(None)))
         data, validations = DataModule(codes, self.splits.validation), max(1, self.validations - validations)

@@ -11,7 +11,7 @@ from imle.memory import free_memory, require_memory
 from imle.models.sampling import Sampler
 from imle.training.estimator import Estimator
 
-_COPIES = 4  # weights, gradients, and Adam's two moments
+_COPIES = 4  # beside the weights: gradients, Adam's two moments, and room for a step, a save or an 8-bit copy
 
 
 def check_weights(make_model: Callable[[], nn.Module], device: torch.device, processes: int) -> None:
@@ -19,7 +19,7 @@ def check_weights(make_model: Callable[[], nn.Module], device: torch.device, pro
     size = 0
     with suppress(Exception), torch.device("meta"), torch.random.fork_rng(devices=[]):  # the real build reports errors
         size = _bytes(make_model())
-    require_memory({"lower model.width or model.depth": _COPIES * size}, _free(device, processes))
+    require_memory({"lower model.width or model.depth": (1 + _COPIES) * size}, _free(device, processes))
 
 
 def check_fit(estimator: Estimator, examples: Split, device: torch.device, processes: int, section: str) -> None:
@@ -27,7 +27,7 @@ def check_fit(estimator: Estimator, examples: Split, device: torch.device, proce
     batch_size = estimator.batch_size if estimator.draws_whole_batches else min(estimator.batch_size, count)
     width = torch.Size(sampler.footprint.shape).numel()
     needs = {
-        "lower model.width or model.depth": (_COPIES - 1) * _bytes(estimator.generator),
+        "lower model.width or model.depth": (_COPIES + bool(estimator.average)) * _bytes(estimator.generator),
         f"lower {section}.batch_size, and raise trainer.accumulate_grad_batches": (
             batch_size / processes * (_kept_for_backward(sampler, batch_size) + 16 * width)
         ),

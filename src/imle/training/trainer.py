@@ -1,5 +1,7 @@
 """The Trainer of a run, with device and precision chosen by what the hardware can do."""
 
+import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +14,19 @@ from imle.errors import UserError
 from imle.hardware import choose_device, has_fast_bf16
 from imle.runs.build import call
 from imle.training.checkpoints import SafeIO
+
+
+class Quiet(lightning.Callback):
+    """Silences banners and tips, and warnings that no user can act on, in each process that it reaches."""
+
+    def __init__(self) -> None:
+        for name in "lightning.pytorch", "lightning.fabric":
+            logging.getLogger(name).setLevel(logging.WARNING)
+        for message in ".*LeafSpec.*", ".*resuming from a checkpoint that ended.*", ".*in eval mode at the start.*":
+            warnings.filterwarnings("ignore", message)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Quiet, ()
 
 
 def make_trainer(
@@ -35,7 +50,7 @@ def make_trainer(
             lightning.Trainer,
             settings,
             "trainer",
-            callbacks=[timer, *callbacks],
+            callbacks=[Quiet(), timer, *callbacks],
             logger=False,
             plugins=[SafeIO(), *cluster],
             enable_checkpointing=False,
