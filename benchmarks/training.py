@@ -18,7 +18,7 @@ from measure import describe, measure, verdict
 from peers import peers_for
 from torch import nn
 
-from imle.cli.commands import use_huge_pages
+from imle.cli.commands import tune_process
 from imle.data import mnist
 from imle.hardware import has_fast_bf16
 from imle.metrics import ParzenScore
@@ -206,7 +206,7 @@ def conv20(device, _seed):
 
 
 def main():
-    use_huge_pages()  # as the commands do; the plain loops get them too
+    tune_process()  # as the commands do; the plain loops get them too
     cases = {case.__name__: case for case in (quick, overhead, conv20)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", type=torch.device, default="cpu")

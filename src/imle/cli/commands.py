@@ -1,6 +1,9 @@
 """What the commands share: `name=value` arguments, and errors as one message."""
 
+import atexit
+import gc
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -12,6 +15,8 @@ from imle.errors import UserError
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console that lacks τ or ± must not end a run
     try:
         yield
     except (UserError, OSError) as error:
@@ -20,8 +25,12 @@ def reporting_errors() -> Iterator[None]:
         sys.exit(130)
 
 
-def use_huge_pages() -> None:
-    """Before torch loads: on Linux, faulting in large activations page by page can cost a third of a step."""
+def tune_process() -> None:
+    """Before torch loads."""
+    # Collecting garbage among the libraries' million objects, as they load and again on exit, takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # On Linux, faulting in large activations page by page can cost a third of a step.
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
@@ -30,7 +39,7 @@ def run_command(command: Callable[..., None]) -> None:
     """Calls `command` with the `name=value` arguments. Hydra's grammar would trip over many paths."""
     from imle.runs.build import checked_settings
 
-    use_huge_pages()
+    tune_process()
     arguments = sys.argv[1:]
     if not arguments or {"-h", "--help"} & set(arguments):
         print(inspect.getdoc(command), file=sys.stdout if arguments else sys.stderr)

@@ -1,5 +1,6 @@
 """One job: read the data, then fit a network through Lightning or a family directly."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ def run_job(config: dict[str, Any], path: Path, sweep: str | None, is_resuming: 
             splits = _read_data(config)
             from imle.cli.network_job import run_network_job
 
+            gc.set_threshold(700)  # Python's own again, now that all is loaded: a long run must not pile up garbage
             return run_network_job(config, splits, path, sweep, is_resuming)
         if is_resuming:
             raise UserError("this run fitted a family in one go, so there is nothing to resume")

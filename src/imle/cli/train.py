@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from imle.cli.arguments import for_hydra
-from imle.cli.commands import reporting_errors, use_huge_pages
+from imle.cli.commands import reporting_errors, tune_process
 from imle.cli.config import check_numbers, explain, plain_config
 from imle.errors import UserError
 
@@ -27,7 +27,7 @@ def main(conf: Path | None = None) -> None:
     # A wheel carries the configs inside the package; an editable install reads the checkout's.
     conf = conf or next(path for path in (package / "conf", package.parents[1] / "conf") if path.is_dir())
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors arrive here, rather than as Hydra's tracebacks
-    use_huge_pages()
+    tune_process()
     with reporting_errors(), _at_exit:
         if any(argument.startswith("resume=") for argument in sys.argv):
             from imle.cli.resume import resume

@@ -1,6 +1,7 @@
 """Text columns as categories. Letter case and surrounding spaces do not tell them apart."""
 
 from collections.abc import Mapping, Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -24,7 +25,10 @@ def holds_words(cells: Sequence[str]) -> bool:
 
 
 def as_words(cells: Sequence[str]) -> np.ndarray:
-    tidy = {cell: "" if cell.strip().lower() in _MISSING else " ".join(cell.split()) for cell in set(cells)}
+    tidy = {
+        cell: "" if cell.strip().lower() in _MISSING else " ".join(normalize("NFKC", cell).split())
+        for cell in set(cells)
+    }
     return np.array([tidy[cell] for cell in cells], dtype=object)
 
 
