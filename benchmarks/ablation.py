@@ -25,6 +25,7 @@ CIFAR = {
     "residual": "data=cifar10 model=residual",
     "codes": CODES,
     "perceptual": "experiment=cifar10_best",
+    "less pixel term": "experiment=cifar10_best distance.pixel_weight=0.1",
     "every stage": f"{CODES} loss.every_stage=true",
     "Geman-McClure": f"{CODES} loss=geman_mcclure",
     "average": f"{CODES} codes.average=0.99 estimator.average=0.99",

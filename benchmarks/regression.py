@@ -61,7 +61,8 @@ def beside_regmmd():
     ):
         ours.fit(x[-200:], response[-200:])
         own = measure(partial(ours.fit, x, response), CPU)
-        peer = regmmd.MMDRegressor(model, bandwidth_X=bandwidth, solver=SOLVER, random_state=0)
+        has_intercept = model != "logistic"  # with one, it raises an IndexError
+        peer = regmmd.MMDRegressor(model, has_intercept, bandwidth_X=bandwidth, solver=SOLVER, random_state=0)
         peer = measure(partial(peer.fit, x.copy(), response.copy()), CPU, 0, 1)
         is_met = peer.seconds >= 20 * own.seconds and peer.megabytes >= 10 * own.megabytes
         print(f"| {name} | {own.seconds:.2f} | {peer.seconds:.1f} | {peer.seconds / own.seconds:.0f} |", end=" ")

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from imle.errors import UserError
 from imle.files import cache_folder, replacing
 
 _DECODER = 1  # part of the key: raise it when `read_picture` changes
-_AHEAD = 512  # images that may wait for the writer
+_AHEAD, _TASK = 512, 8  # images that may wait for the writer, and that a thread takes at once
 
 
 def decoded(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> tuple[Tensor, dict[str, str]]:
@@ -56,7 +57,7 @@ def decoded(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> tupl
                     if isinstance(picture, str):
                         broken[file.name] = picture
                     else:
-                        output.write(picture.tobytes())
+                        output.write(np.ascontiguousarray(picture).data)
                         kept.append(key)
         with replacing(home / "index.json") as partial:
             partial.write_text(json.dumps({"name": name, "keys": kept}))
@@ -80,6 +81,9 @@ def _read_cache(home: Path, shape: tuple[int, ...]) -> tuple[dict[str, int], np.
 def _decode_all(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
     """In threads: Pillow lets go of the interpreter while it decodes and resizes."""
 
+    def decode_some(start: int) -> list[np.ndarray | str]:
+        return list(map(decode, files[start : start + _TASK]))
+
     def decode(file: File) -> np.ndarray | str:
         try:
             return read_picture(f"{folder}/{file.name}", shape)
@@ -90,7 +94,8 @@ def _decode_all(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> 
     progress = tqdm(total=len(files), desc="Decoding", unit=" images", delay=2, disable=None)
     with ThreadPoolExecutor(min(16, workers)) as pool, progress:
         for start in range(0, len(files), _AHEAD):
-            yield from pool.map(decode, files[start : start + _AHEAD])
+            tasks = pool.map(decode_some, range(start, min(start + _AHEAD, len(files)), _TASK))
+            yield from chain.from_iterable(list(tasks))
             progress.update(min(_AHEAD, len(files) - start))
 
 

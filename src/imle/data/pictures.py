@@ -33,7 +33,8 @@ def read_picture(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
     """The largest central part of the proportions of `shape`, as bytes (1 or 3, height, width)."""
     channels, height, width = shape
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        # With a large buffer: each of Pillow's many small reads would hand the interpreter to another thread.
+        with Path(path).open("rb", buffering=2**18) as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise UserError(
                     f"{path} has {image.width:,} x {image.height:,} pixels, and the limit is {MOST_PIXELS:,}"
@@ -45,7 +46,7 @@ def read_picture(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
         raise UserError(f"{path} is empty, or not an image") from error
     except Exception as error:  # damaged bytes fail in too many ways to list
         raise UserError(f"{path} is truncated or cannot be read ({error})") from error
-    return np.atleast_3d(np.asarray(picture.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+    return np.atleast_3d(np.asarray(picture.convert("L") if channels == 1 else picture)).transpose(2, 0, 1)
 
 
 def fit(image: Image.Image, width: int, height: int, box: tuple[float, ...] | None = None) -> Image.Image:
@@ -57,22 +58,24 @@ def fit(image: Image.Image, width: int, height: int, box: tuple[float, ...] | No
 
 
 def _viewed(image: Image.Image, width: int, height: int) -> Image.Image:
-    exif, profile = image.getexif(), image.info.get("icc_profile")
+    orientation, profile = image.getexif().get(_ORIENTATION, 1), image.info.get("icc_profile")
     if image.format == "TIFF":  # it is turned as it loads
-        image = ImageOps.exif_transpose(image)
-        exif = Image.Exif()
-    if exif.get(_ORIENTATION) in (5, 6, 7, 8):
+        image, orientation = ImageOps.exif_transpose(image), 1
+    if orientation in (5, 6, 7, 8):
         width, height = height, width
     # A JPEG can be decoded at a half, a quarter or an eighth of its size, for a fraction of the work.
     scale = max(width / image.width, height / image.height)
     draft = image.draft(None, (math.ceil(scale * image.width), math.ceil(scale * image.height)))
     small = fit(_in_bytes(image), width, height, draft and draft[1])
-    alpha = small.getchannel("A") if small.mode in ("LA", "RGBA") else None
-    small = _in_srgb(small.convert(small.mode.removesuffix("A")), profile)
-    if alpha:
-        small = Image.composite(small, Image.new("RGB", small.size, "white"), alpha)
+    if small.mode in ("LA", "RGBA"):
+        opaque = _in_srgb(small.convert(small.mode.removesuffix("A")), profile)
+        small = Image.composite(opaque, Image.new("RGB", small.size, "white"), small.getchannel("A"))
+    else:
+        small = _in_srgb(small, profile)
+    if orientation == 1:
+        return small
     small.info = {}
-    small.getexif()[_ORIENTATION] = exif.get(_ORIENTATION, 1)
+    small.getexif()[_ORIENTATION] = orientation
     return ImageOps.exif_transpose(small)
 
 
@@ -90,7 +93,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if profile:
         with suppress(ImageCms.PyCMSError, OSError):  # viewers ignore a profile that does not suit the image
             return _transform(profile, image.mode).apply(image)
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @lru_cache(maxsize=32)
