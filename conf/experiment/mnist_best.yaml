@@ -9,7 +9,7 @@ model:
   width: 64
 codes:
   share: 0.75
-  spread: 1.03
+  spread: 1.15
 estimator:
   pool_size: 20000
   matched: 4096

@@ -126,6 +126,12 @@ def test_a_logistic_fit_withstands_leverage_points():
     assert fit.predict([[3, 0], [-3, 0]]).tolist() == ["yes", "no"]
 
 
+def test_a_column_may_share_a_parameters_name():
+    x, y = linear(50)
+    table = MMDRegressor().fit(pd.DataFrame(x, columns=["a", "scale", "intercept"]), y).conf_int()
+    assert list(table.index) == ["intercept", "a", "coef[scale]", "coef[intercept]", "scale"]
+
+
 def test_an_exact_fit_succeeds():
     x, _ = linear(30)
     fit = MMDRegressor().fit(x, 4 + x @ SLOPES)

@@ -55,7 +55,9 @@ class RegressionEstimator(Estimator):
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         check_is_fitted(self)
         table = estimates_table(self._coordinates, self._vector, self._covariance, level, [])
-        table.index = ["intercept", *self._columns, *table.index[1 + len(self._columns) :]]
+        others = list(table.index[1 + len(self._columns) :])
+        names = [f"coef[{name}]" if name in ("intercept", *others) else name for name in self._columns]
+        table.index = ["intercept", *names, *others]
         table.iloc[[1 + column for column in self._dropped], 1:] = np.nan
         return table.iloc[0 if self.fit_intercept else 1 :].drop(index=MASS, errors="ignore")
 
