@@ -16,6 +16,7 @@ defaults:
   # Settings that work for a pairing. Each line overrides the ones above it.
   - optional recipe/data: ${estimator}_${data}
   - optional recipe/model: ${estimator}_${model}
+  - optional recipe/distance: ${distance}_${codes}
   - experiment: null
   - override hydra/job_logging: none
 

@@ -27,7 +27,8 @@ def test_the_python_examples_run(digits_run, tmp_path, monkeypatch, page):
 
 def test_the_commands_for_your_own_parts_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    monkeypatch.setitem(sys.modules, "mine", None)  # so that it is forgotten afterwards
+    del sys.modules["mine"]
     Path("mine.py").write_text("\n".join(blocks(DOCS / "extending.md", "python")))
     np.savetxt("times.csv", np.random.default_rng(0).lognormal(size=99), header="seconds", comments="")
     for line in "".join(blocks(DOCS / "extending.md", "sh")).splitlines():

@@ -8,8 +8,6 @@ defaults:
 model:
   latent_dim: 256
   width: 96
-distance:
-  pixel_weight: 0.7  # with less, a short run leaves a dotted texture
 codes:
   share: 0.85
   noise: 0.1

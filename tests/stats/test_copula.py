@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,7 +73,7 @@ def test_ties_do_not_depend_on_the_order_of_the_rows():
 def test_a_gaussian_copula_in_four_columns():
     truth = 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
     x = np.random.default_rng(0).multivariate_normal(np.zeros(4), truth, 1500)
-    assert MMDCopula().fit(x).params_["rho"] == pytest.approx(truth, abs=0.08)
+    assert pickle.loads(pickle.dumps(MMDCopula().fit(x))).params_["rho"] == pytest.approx(truth, abs=0.08)
     with pytest.raises(UserError, match="only the Gaussian copula"):
         MMDCopula("frank").fit(x)
 

@@ -15,10 +15,25 @@ from imle.errors import UserError
 
 Params = dict[str, Tensor]
 
-LOCATION = type("Location", (type(constraints.real),), {})()  # real, and in the data's units
-CORRELATION = type("Correlation", (type(constraints.positive_definite),), {})()  # with ones on the diagonal
 _NODES, _REACH = 256, 5.0  # of the quadrature, in standard normal noise
 _SOBOL_POINTS = 512  # in each half
+
+
+class Location(type(constraints.real)):  # type: ignore[misc]
+    """Real, and in the data's units."""
+
+    def __reduce__(self) -> str:
+        return "LOCATION"
+
+
+class Correlation(type(constraints.positive_definite)):  # type: ignore[misc]
+    """With ones on the diagonal."""
+
+    def __reduce__(self) -> str:
+        return "CORRELATION"
+
+
+LOCATION, CORRELATION = Location(), Correlation()  # told apart by identity, which pickling must keep
 
 
 class Closed(constraints.interval):

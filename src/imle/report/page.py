@@ -20,7 +20,8 @@ CAPTIONS = {
     "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",
-    "curves": "The history. Training and validation match against pools of different sizes.",
+    "curves": "The history. Training and validation match against pools of different sizes. "
+    "In a code space, the jump is where the prior takes over from the autoencoder.",
 }
 
 
