@@ -37,12 +37,13 @@ def build_estimators(config: dict[str, Any], model: nn.Module, splits: Splits) -
     build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
     settings, seed = dict(config["estimator"]), config["seed"]
     for name in _OF_FAMILIES:
-        settings.pop(name, None)
-        if f"estimator.{name}" in typed_names(config["overrides"]):
+        if settings.pop(name, None) and f"estimator.{name}" in typed_names(config["overrides"]):
             raise UserError(f"estimator.{name} is for families and regressions, not networks")
     if settings["_target_"].startswith("imle.stats."):
         raise UserError(f"estimator={config['choices']['estimator']} fits a family, such as model=gaussian, to a table")
     used = settings.keys() | set(_OF_EXAMPLES if config["codes"] else ())
+    if "network" not in config["distance"]:  # the other estimators compare the values themselves too
+        used.add("distance")
     for name in {name.partition(".")[0] for name in typed_names(config["overrides"])} & set(PARTS) - used:
         raise UserError(f"{name} is a part of IMLE, and this estimator would not use it")
     estimators: list[Estimator] = []

@@ -20,7 +20,8 @@ def export_model(sampler: Sampler, path: Path) -> None:
     if is_fitted(sampler.model):
         raise UserError("only networks are exported: a family's parameters are in the run's metrics.json")
     example, batch = sampler.blank_inputs(2), torch.export.Dim("batch")
-    program = torch.export.export(sampler.model.eval(), example, dynamic_shapes=({0: batch},) * len(example))
+    plain = sampler.model.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    program = torch.export.export(plain, example, dynamic_shapes=({0: batch},) * len(example))
     for node in program.graph.nodes:  # they would give away the paths of this machine
         node.meta.pop("stack_trace", None)
     with replacing(path) as partial, partial.open("wb") as file:
