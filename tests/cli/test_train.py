@@ -270,6 +270,7 @@ def test_a_run_on_a_gpu_opens_on_a_cpu(train, tmp_path, overrides):
     [
         "estimator.pool_size=64 estimator.int8_pool=true",
         "estimator.pool_size=64 model=conv_small model.width=8",
+        "estimator.pool_size=64 model=residual model.width=8 codes=learned codes.steps=2 trainer.max_epochs=2",
         "estimator=gan",
         "estimator=mmd",
     ],
