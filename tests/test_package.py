@@ -7,7 +7,19 @@ from pathlib import Path
 
 import pytest
 
-LAYERS = ["cli", "training", "metrics", "report", "runs", "stats", "objectives", "data", "models", "pairwise"]
+LAYERS = [
+    "cli",
+    "methods",
+    "training",
+    "metrics",
+    "report",
+    "runs",
+    "stats",
+    "objectives",
+    "data",
+    "models",
+    "pairwise",
+]
 
 
 def python(*arguments, **settings):
@@ -25,7 +37,7 @@ def imports(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(checkout, layer):
     forbidden = tuple(f"imle.{above}" for above in LAYERS[: LAYERS.index(layer)])
-    forbidden += () if layer in ("cli", "training") else ("lightning", "wandb")
+    forbidden += () if layer in ("cli", "methods", "training") else ("lightning", "wandb")
     forbidden += () if layer == "cli" else ("hydra", "omegaconf")
     found = [name for path in (checkout / "src/imle" / layer).rglob("*.py") for name in imports(path)]
     assert found

@@ -4,26 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from imle.methods.autoencoder import Autoencoder
+    from imle.methods.gan import GAN
+    from imle.methods.imle import IMLE
+    from imle.methods.mmd import MMD
+    from imle.methods.variants import AdaptiveRematching, Rejection
     from imle.pairwise import nearest
     from imle.runs.trained import load
-    from imle.training.autoencoder import Autoencoder
     from imle.training.datamodule import DataModule
-    from imle.training.gan import GAN
-    from imle.training.imle import IMLE
-    from imle.training.mmd import MMD
-    from imle.training.variants import AdaptiveRematching, Rejection
 
 __all__ = ["GAN", "IMLE", "MMD", "AdaptiveRematching", "Autoencoder", "DataModule", "Rejection", "load", "nearest"]
 
 # torch and Lightning take seconds to import, so each name is fetched on first use.
 _HOMES = {
-    "AdaptiveRematching": "imle.training.variants",
-    "Autoencoder": "imle.training.autoencoder",
+    "AdaptiveRematching": "imle.methods.variants",
+    "Autoencoder": "imle.methods.autoencoder",
     "DataModule": "imle.training.datamodule",
-    "GAN": "imle.training.gan",
-    "IMLE": "imle.training.imle",
-    "MMD": "imle.training.mmd",
-    "Rejection": "imle.training.variants",
+    "GAN": "imle.methods.gan",
+    "IMLE": "imle.methods.imle",
+    "MMD": "imle.methods.mmd",
+    "Rejection": "imle.methods.variants",
     "load": "imle.runs.trained",
     "nearest": "imle.pairwise",
 }

@@ -18,8 +18,8 @@ import imle.stats.inputs
 from imle.cli.config import plain_config
 from imle.cli.estimators import build_estimators, build_model
 from imle.data import Split, Splits
+from imle.methods.imle import IMLE
 from imle.runs.folder import RunFolder
-from imle.training.imle import IMLE
 
 CONF = Path(__file__).parents[2] / "conf"
 OF_TABLES = {

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from imle.models import ResidualGenerator
-from imle.models.cells import Cells
 from imle.models.condition import Condition
+from imle.models.networks.cells import Cells
 from imle.models.sampling import Sampler
 
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from imle.models import MLP
-from imle.models.quantised import QuantisedMLP, can_quantise
+from imle.models.networks.quantised import QuantisedMLP, can_quantise
 from imle.pairwise.products import Int8Product, has_int8
 
 pytestmark = pytest.mark.skipif(not has_int8(), reason="needs an x86 CPU")

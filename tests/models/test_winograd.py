@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import conv2d
 
-from imle.models.winograd import Conv2d
+from imle.models.networks.winograd import Conv2d
 
 
 @settings(max_examples=10)

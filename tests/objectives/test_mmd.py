@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 from imle import models
-from imle.models.family import Points
+from imle.models.families.family import Points
 from imle.objectives.kernels import Kernel, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
 from imle.stats.coordinates import as_float64
@@ -59,7 +59,7 @@ def test_the_closed_form_agrees_with_quadrature_and_with_sampling(params):
     width = params["loc"][0].numel()
     kernel, x = Kernel("gaussian", [1, 3], torch.arange(1.0, 1 + width)), torch.randn(5, width).double()
     samples = family.transform(params, torch.randn(6000, family.noise_dim(width)).double())
-    exact = mmd_losses(kernel, family.gaussians(params), x)
+    exact = mmd_losses(kernel, family.normal_components(params), x)
     torch.testing.assert_close(mmd_losses(kernel, family.points(params, width, 0), x), exact, atol=4e-3, rtol=0)
     torch.testing.assert_close(mmd_losses(kernel, Points.evenly(samples, is_random=True), x), exact, atol=0.02, rtol=0)
 

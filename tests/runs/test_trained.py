@@ -32,7 +32,7 @@ def test_a_moved_run_samples_the_same_without_touching_the_random_stream(run, di
 
 
 @pytest.mark.parametrize(
-    "target", ["os.mkdir", "imle.data.sources.os.mkdir", "imle.models.mlp.torch.os.mkdir", ["os.mkdir"]]
+    "target", ["os.mkdir", "imle.data.sources.os.mkdir", "imle.models.networks.mlp.torch.os.mkdir", ["os.mkdir"]]
 )
 def test_a_config_cannot_name_foreign_code(run, target):
     section = {"_target_": target, "path": str(run / "ran")}

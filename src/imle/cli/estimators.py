@@ -9,11 +9,11 @@ from torch import nn
 from imle.cli.config import PARTS, typed_names
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.models.code_space import CodeSpace
-from imle.models.generator import calibrate
+from imle.methods.autoencoder import Autoencoder
+from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.generator import calibrate
 from imle.runs.build import bind, build, call, resolve
 from imle.runs.networks import Codes, build_network
-from imle.training.autoencoder import Autoencoder
 from imle.training.estimator import Estimator
 from imle.training.limits import check_weights
 

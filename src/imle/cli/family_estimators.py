@@ -8,9 +8,9 @@ from imle import models, stats
 from imle.cli.config import typed_names
 from imle.data.splits import Table
 from imle.errors import UserError, unknown_setting
-from imle.models.regression import Regression
+from imle.models.families.regression import Regression
 from imle.runs.build import build, call, resolve
-from imle.stats.results import Estimator
+from imle.stats.results import StatisticalEstimator
 
 _AS_REGRESSION = {"Gaussian": "Linear", "Poisson": "PoissonRegression", "Gamma": "GammaRegression"}
 _OF_NETWORKS = ("steps", "batch_size", "warmup_steps", "average")
@@ -27,7 +27,7 @@ def settle_model(config: dict[str, Any], table: Table | None) -> None:
             config["model"]["_target_"] = f"imle.models.{_AS_REGRESSION.get(name, name)}"
 
 
-def build_family_estimator(config: dict[str, Any], table: Table | None) -> Estimator:
+def build_family_estimator(config: dict[str, Any], table: Table | None) -> StatisticalEstimator:
     settings, chosen = dict(config["model"]), dict(config["estimator"])
     fixed, typed = settings.pop("fixed", None), typed_names(config["overrides"])
     model, name = build(settings, "model"), chosen.pop("_target_")
@@ -54,7 +54,7 @@ def build_family_estimator(config: dict[str, Any], table: Table | None) -> Estim
     return call(kind, chosen, "estimator", model, random_state=config["seed"])
 
 
-def _by_mmd(model: object, chosen: dict[str, Any]) -> type[Estimator]:
+def _by_mmd(model: object, chosen: dict[str, Any]) -> type[StatisticalEstimator]:
     for name in _OF_NETWORKS:
         chosen.pop(name)
     if isinstance(model, Regression):

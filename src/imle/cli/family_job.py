@@ -13,8 +13,8 @@ from PIL.Image import Image
 from imle.cli.family_estimators import build_family_estimator, settle_model
 from imle.data.splits import Splits, Table
 from imle.errors import UserError
-from imle.models.family import Fitted, Frozen
-from imle.models.regression import FittedRegression
+from imle.models.families.family import Fitted, Frozen
+from imle.models.families.regression import FittedRegression
 from imle.report.page import write_report
 from imle.report.plots import as_picture, fit_over_data, samples_over_data
 from imle.report.regression import beside_classical

@@ -15,9 +15,10 @@ from torch import nn
 from imle.cli.estimators import build_estimators, build_model
 from imle.data.splits import Splits
 from imle.errors import UserError
+from imle.methods.autoencoder import Autoencoder
 from imle.metrics.evaluation import Evaluation
-from imle.models.code_space import CodeSpace
-from imle.models.generator import is_image
+from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.generator import is_image
 from imle.models.sampling import Sampler
 from imle.pairwise import nearest
 from imle.report.figures import run_figures
@@ -27,7 +28,6 @@ from imle.report.tables import as_text, score_rows
 from imle.runs.build import build, call
 from imle.runs.folder import RunFolder, write_scores
 from imle.runs.networks import restore_weights
-from imle.training.autoencoder import Autoencoder
 from imle.training.budget import Budget
 from imle.training.estimator import Estimator, Interrupted
 from imle.training.fits import Done, Fits

@@ -9,7 +9,7 @@ from torch.nn.functional import interpolate
 
 from imle.data.splits import Split, Splits
 from imle.errors import UserError
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 
 
 def with_labels(splits: Splits) -> Splits:

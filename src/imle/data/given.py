@@ -15,7 +15,7 @@ from imle.data.sources import reading
 from imle.data.tables import table_conditions
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 
 
 class Given(NamedTuple):

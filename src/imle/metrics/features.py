@@ -12,8 +12,8 @@ from imle.errors import UserError
 from imle.memory import require_memory
 from imle.metrics.classifier import classifier_features
 from imle.metrics.inception import Inception
-from imle.models.generator import is_image
-from imle.models.pretrained import Pretrained
+from imle.models.networks.generator import is_image
+from imle.models.networks.pretrained import Pretrained
 from imle.models.sampling import evaluating
 
 _FEWEST_LABELLED = 1000

@@ -1,12 +1,9 @@
 """Samplers: networks, families, regressions and copulas. A run folder may name only the classes listed here."""
 
-from imle.models.conv import ConvGenerator
-from imle.models.copulas import Copula
-from imle.models.gaussian import Gaussian, GaussianMixture
-from imle.models.mlp import MLP
-from imle.models.regression import GammaRegression, Linear, Logistic, PoissonRegression
-from imle.models.residual import ResidualGenerator
-from imle.models.univariate import (
+from imle.models.families.copulas import Copula
+from imle.models.families.gaussian import Gaussian, GaussianMixture
+from imle.models.families.regression import GammaRegression, Linear, Logistic, PoissonRegression
+from imle.models.families.univariate import (
     Beta,
     Binomial,
     Cauchy,
@@ -19,6 +16,9 @@ from imle.models.univariate import (
     Spike,
     Uniform,
 )
+from imle.models.networks.conv import ConvGenerator
+from imle.models.networks.mlp import MLP
+from imle.models.networks.residual import ResidualGenerator
 
 __all__ = [
     "MLP",

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from imle.models.family import Params
-from imle.models.regression import Linear, Regression
+from imle.models.families.family import Params
+from imle.models.families.regression import Linear, Regression
 from imle.objectives.kernels import Kernel
 from imle.objectives.mmd import MASS, expected_kernel
 

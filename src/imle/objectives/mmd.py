@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from imle.models.family import Gaussians, Points
+from imle.models.families.family import NormalComponents, Points
 from imle.objectives.kernels import Kernel
 
 MASS = "inlier mass"  # fitted beside a model's own parameters, where outliers are set aside
 
 
-def mmd_losses(kernel: Kernel, model: Points | Gaussians, x: Tensor) -> Tensor:
+def mmd_losses(kernel: Kernel, model: Points | NormalComponents, x: Tensor) -> Tensor:
     """ℓ for each row of x: (n, d) -> (n,)"""
-    if isinstance(model, Gaussians):
+    if isinstance(model, NormalComponents):
         return torch.stack([_closed_form(gamma * kernel.units, model, x) for gamma in kernel.bandwidths]).mean(0)
     return mean_kernel(kernel, model) - 2 * kernel.mean(x, model.values, model.weights)
 
@@ -24,7 +24,7 @@ def mean_kernel(kernel: Kernel, model: Points) -> Tensor:
     return (kernel.mean(model.values, model.values, model.weights) * model.weights).sum()
 
 
-def _closed_form(gammas: Tensor, model: Gaussians, x: Tensor) -> Tensor:
+def _closed_form(gammas: Tensor, model: NormalComponents, x: Tensor) -> Tensor:
     """For the Gaussian kernel: the difference of two Gaussian variables is one too."""
     weights, locs, covs = model.weights, model.locs / gammas, model.covs / (gammas[:, None] * gammas)
     between = expected_kernel((locs[:, None] - locs)[..., None], covs[:, None] + covs)[..., 0]

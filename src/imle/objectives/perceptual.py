@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from imle.errors import UserError
-from imle.models.generator import is_image
-from imle.models.pretrained import Pretrained
+from imle.models.networks.generator import is_image
+from imle.models.networks.pretrained import Pretrained
 from imle.models.sampling import seeded
 from imle.objectives.distances import Distance
 

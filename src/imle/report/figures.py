@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from imle.data.splits import Split, Splits
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest_among
 from imle.report.plots import samples_over_data

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL.Image import Image
 from sklearn import linear_model
 
-from imle.models.regression import FittedRegression, GammaRegression, Logistic, PoissonRegression, Regression
+from imle.models.families.regression import FittedRegression, GammaRegression, Logistic, PoissonRegression, Regression
 from imle.report.plots import DATA, SAMPLES, as_picture, axis_labels
 
 _CLASSICAL = "#1f6f9f"

@@ -14,7 +14,7 @@ from imle.data.categories import Columns, is_text
 from imle.data.given import Given
 from imle.errors import UserError
 from imle.files import replacing
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 from imle.models.sampling import Sampler
 from imle.report.tables import inert
 

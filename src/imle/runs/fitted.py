@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from imle.models.family import Family, Fitted, Frozen
-from imle.models.regression import FittedRegression, Regression
+from imle.models.families.family import Family, Fitted, Frozen
+from imle.models.families.regression import FittedRegression, Regression
 from imle.models.sampling import Sampler
 from imle.runs.build import call
 from imle.runs.folder import RunFolder, write_tensors

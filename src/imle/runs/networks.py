@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from imle.models.cells import Cells
-from imle.models.code_space import CodeSpace
 from imle.models.condition import Condition
-from imle.models.mlp import MLP
+from imle.models.networks.cells import Cells
+from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.mlp import MLP
 from imle.models.sampling import Sampler
 from imle.runs.build import call
 

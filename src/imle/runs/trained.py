@@ -11,8 +11,8 @@ import imle.data
 import imle.models
 from imle.errors import UserError
 from imle.hardware import choose_device
+from imle.models.families.simulator import Simulator
 from imle.models.sampling import Sampler
-from imle.models.simulator import Simulator
 from imle.runs.build import call, stored_target
 from imle.runs.fitted import is_family, restore_fitted
 from imle.runs.folder import RunFolder
@@ -39,7 +39,7 @@ def load(
     trusted = list([trust] if isinstance(trust, str) or callable(trust) else trust)
     settings = dict(config["model"])
     name = settings.pop("_target_", None)
-    if name == "imle.models.simulator.Simulator":  # ours, but it calls the user's function
+    if name == "imle.models.families.simulator.Simulator":  # ours, but it calls the user's function
         kind: Any = Simulator
         settings["function"] = stored_target(settings.get("function"), "simulator", None, trusted)
     else:

@@ -1,7 +1,7 @@
 """Estimators in scikit-learn's style, for models of a few parameters."""
 
-from imle.models.gaussian import GaussianMixture
-from imle.models.simulator import Simulator
+from imle.models.families.gaussian import GaussianMixture
+from imle.models.families.simulator import Simulator
 from imle.stats.bayes import MMDBayes, MMDPosteriorBootstrap
 from imle.stats.classical import KSEstimator, RhoEstimator, YatracosEstimator
 from imle.stats.classifier import MMDClassifier

@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.distributions.constraints import positive
 
 from imle.errors import UserError
-from imle.models.family import Family, Fitted, Params, Points
-from imle.models.simulator import Simulator
+from imle.models.families.family import Family, Fitted, Params, Points
+from imle.models.families.simulator import Simulator
 from imle.objectives.kernels import column_spreads, subsample
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, checked_fixed
 from imle.stats.inputs import as_family, as_matrix, column_names
-from imle.stats.results import Estimator
+from imle.stats.results import StatisticalEstimator
 from imle.stats.solver import Descent, Problem, why_not_converged
 from imle.stats.starts import match_quantiles
 from imle.stats.uncertainty import estimates_table, sandwich
@@ -27,7 +27,7 @@ _START_ROWS = 2000
 _SIMULATION_DRAWS = 10
 
 
-class FamilyEstimator(Estimator):
+class FamilyEstimator(StatisticalEstimator):
     """A subclass says what is minimised."""
 
     model: str | Family

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 
 from imle.errors import UserError
-from imle.models.family import Family, Params, Points
+from imle.models.families.family import Family, Params, Points
 from imle.objectives.kernels import KernelName
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, as_float64

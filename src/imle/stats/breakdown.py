@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imle.models.regression import Regression
+from imle.models.families.regression import Regression
 from imle.stats.design import Design, leverage_weights
 
 _BISQUARE = 1.5476  # spreads: the reach at which its mean is 1/2 for normal residuals

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from imle import models
 from imle.errors import UserError
-from imle.models.family import Counts, Family, Params
+from imle.models.families.family import Counts, Family, Params
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates, as_float64, checked_fixed
 from imle.stats.inputs import as_matrix, check_draws

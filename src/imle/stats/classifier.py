@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from imle.errors import UserError
-from imle.models.family import Params
-from imle.models.regression import Logistic
+from imle.models.families.family import Params
+from imle.models.families.regression import Logistic
 from imle.objectives.conditional import ConditionalMMD
 from imle.objectives.kernels import Kernel
 from imle.stats.coordinates import as_float64

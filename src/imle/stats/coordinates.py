@@ -10,7 +10,7 @@ from torch.distributions import AffineTransform, CorrCholeskyTransform, Transfor
 from torch.distributions.constraints import Constraint
 
 from imle.errors import UserError
-from imle.models.family import CORRELATION, LOCATION, Closed, Params
+from imle.models.families.family import CORRELATION, LOCATION, Closed, Params
 
 
 class Coordinates:

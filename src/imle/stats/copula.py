@@ -11,8 +11,8 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from imle.models.copulas import KINDS, MARGINS, Copula
-from imle.models.family import Closed, Family, Fitted, Params, Points
+from imle.models.families.copulas import KINDS, MARGINS, Copula
+from imle.models.families.family import Closed, Family, Fitted, Params, Points
 from imle.objectives.kernels import Kernel, KernelName
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates

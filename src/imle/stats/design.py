@@ -7,7 +7,7 @@ import torch
 from scipy.special import chdtri
 
 from imle.errors import UserError
-from imle.models.gaussian import concentrate, moments, squared_mahalanobis
+from imle.models.families.gaussian import concentrate, moments, squared_mahalanobis
 from imle.objectives.kernels import column_spreads, subsample
 
 _BLOCK = 2**15

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.models.family import Counts, Family, Params, Points
-from imle.models.gaussian import GaussianMixture
+from imle.models.families.family import Counts, Family, Params, Points
+from imle.models.families.gaussian import GaussianMixture
 from imle.models.sampling import seeded
 from imle.objectives import Standardised
 from imle.pairwise import nearest

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from imle import models
 from imle.errors import UserError
-from imle.models.family import Family
+from imle.models.families.family import Family
 
 Kind = TypeVar("Kind")
 

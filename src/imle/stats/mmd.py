@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.models.family import Family, Gaussians, Params, Points
+from imle.models.families.family import Family, NormalComponents, Params, Points
 from imle.objectives.kernels import Kernel, KernelName, median_distance
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.base import FamilyEstimator
@@ -114,9 +114,9 @@ def family_losses(family: Family, kernel: Kernel, seed: int, params: Params, x: 
     return mmd_losses(kernel, _describe(family, kernel, seed, params, x.shape[1]), x)
 
 
-def _describe(family: Family, kernel: Kernel, seed: int, params: Params, width: int) -> Points | Gaussians:
+def _describe(family: Family, kernel: Kernel, seed: int, params: Params, width: int) -> Points | NormalComponents:
     own = {name: value for name, value in params.items() if name != MASS}
-    model = (kernel.name == "gaussian" and family.gaussians(own)) or family.points(own, width, seed)
+    model = (kernel.name == "gaussian" and family.normal_components(own)) or family.points(own, width, seed)
     return model._replace(weights=params[MASS] * model.weights) if MASS in params else model
 
 

@@ -15,15 +15,15 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from imle.errors import UserError
-from imle.models.family import Params
-from imle.models.regression import Regression
+from imle.models.families.family import Params
+from imle.models.families.regression import Regression
 from imle.objectives.kernels import median_distance
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, LinearMap, as_float64
 from imle.stats.design import Design
 from imle.stats.inputs import as_matrix, check_numeric
 from imle.stats.regression_problems import Sample, over_pairs, over_rows, penalised
-from imle.stats.results import Estimator
+from imle.stats.results import StatisticalEstimator
 from imle.stats.solver import Descent, Problem, why_not_converged
 from imle.stats.uncertainty import estimates_table, sandwich
 
@@ -34,8 +34,8 @@ STEP = 0.1  # residual spreads. The solver's first step is this long, and must n
 _PENALTY = 0.02  # beside the sum of the losses, on the mean square of η - its start
 
 
-class RegressionEstimator(Estimator):
-    """What the regressor and the classifier share. After `fit`, besides an `Estimator`'s results:
+class RegressionEstimator(StatisticalEstimator):
+    """What the regressor and the classifier share. After `fit`, besides a `StatisticalEstimator`'s results:
 
     coef_, intercept_: a column that was left out has the coefficient 0.
     weights_: for each row, from 1 if it counted in full to 0 if it was ignored.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imle.models.family import Params, Points
+from imle.models.families.family import Params, Points
 from imle.objectives.conditional import ConditionalMMD
 from imle.pairwise.close_pairs import close_pairs
 from imle.stats.coordinates import Coordinates

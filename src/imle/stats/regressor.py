@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.models.family import Params
-from imle.models.regression import GammaRegression, Linear, PoissonRegression, Regression
+from imle.models.families.family import Params
+from imle.models.families.regression import GammaRegression, Linear, PoissonRegression, Regression
 from imle.objectives.conditional import ConditionalMMD
 from imle.objectives.kernels import Kernel, KernelName
 from imle.objectives.mmd import MASS

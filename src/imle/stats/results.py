@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from imle.models.family import Params
+from imle.models.families.family import Params
 from imle.stats.solver import Descent
 
 
@@ -20,7 +20,7 @@ class Summary(str):
         return str(self)
 
 
-class Estimator(BaseEstimator):
+class StatisticalEstimator(BaseEstimator):
     """After `fit`:
 
     params_: every parameter, the fixed ones too, as a float or an array.

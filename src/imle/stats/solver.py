@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from imle.models.family import Params, Points
+from imle.models.families.family import Params, Points
 from imle.stats.coordinates import Coordinates
 
 Losses = Callable[[Params, Tensor], Tensor]  # parameters, rows (n, d) -> (n,)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imle.models.family import Params, Points
-from imle.models.simulator import Simulator
+from imle.models.families.family import Params, Points
+from imle.models.families.simulator import Simulator
 from imle.stats.coordinates import Coordinates
 from imle.stats.solver import Problem
 

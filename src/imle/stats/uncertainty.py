@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from torch.distributions import constraints
 
 from imle.errors import UserError
-from imle.models.family import Params
+from imle.models.families.family import Params
 from imle.stats.coordinates import Coordinates
 
 

@@ -13,12 +13,12 @@ from torch import Tensor
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.files import replacing
-from imle.models.cells import MOST_CODES
-from imle.models.code_space import CodeSpace
-from imle.models.generator import calibrate, is_image
+from imle.methods.autoencoder import Autoencoder
+from imle.models.networks.cells import MOST_CODES
+from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.generator import calibrate, is_image
 from imle.runs.folder import RunFolder
 from imle.runs.networks import restore_weights
-from imle.training.autoencoder import Autoencoder
 from imle.training.budget import Budget
 from imle.training.checkpoints import Checkpoints
 from imle.training.datamodule import DataModule

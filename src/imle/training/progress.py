@@ -7,7 +7,7 @@ from typing import Any
 import lightning
 from tqdm import tqdm
 
-from imle.models.generator import is_convolutional
+from imle.models.networks.generator import is_convolutional
 from imle.training.budget import seconds_left, spent
 from imle.training.estimator import Estimator
 

@@ -6,7 +6,7 @@ import lightning
 from lightning.pytorch.loggers import WandbLogger
 from torch import Tensor
 
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 from imle.models.sampling import seeded
 from imle.report.figures import PROGRESS_ROWS, samples_picture, shown_conditions
 from imle.training.loggers import log_pictures

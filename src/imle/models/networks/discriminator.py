@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from imle.models.generator import is_convolutional, is_image
+from imle.models.networks.generator import is_convolutional, is_image
 
 
 def discriminator_for(generator: nn.Module, shape: Sequence[int]) -> nn.Module:

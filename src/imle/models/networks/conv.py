@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.generator import Generator, mean_logit, require_images
-from imle.models.winograd import Conv2d
+from imle.models.networks.generator import Generator, mean_logit, require_images
+from imle.models.networks.winograd import Conv2d
 
 _STAGES = 4  # resolutions, each twice the one before
 

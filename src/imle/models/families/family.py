@@ -55,7 +55,7 @@ class Points(NamedTuple):
         return cls(values, values.new_full((len(values),), 1 / len(values)), is_random)
 
 
-class Gaussians(NamedTuple):
+class NormalComponents(NamedTuple):
     """A Gaussian mixture, whose expectations of the Gaussian kernel have a closed form."""
 
     weights: Tensor  # (k,)
@@ -111,7 +111,7 @@ class Family:
         nodes, weights = normal_nodes()
         return Points(self.transform(params, nodes), weights)
 
-    def gaussians(self, params: Params) -> Gaussians | None:
+    def normal_components(self, params: Params) -> NormalComponents | None:
         return None
 
     def canonical(self, params: Params) -> Params:

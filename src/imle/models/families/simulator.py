@@ -11,7 +11,7 @@ from torch.distributions import constraints
 from torch.distributions.constraints import Constraint
 
 from imle.errors import UserError
-from imle.models.family import Family, Params, Points, sobol_noise
+from imle.models.families.family import Family, Params, Points, sobol_noise
 
 
 class Simulator(Family):

@@ -11,8 +11,8 @@ from torch.distributions import Distribution, constraints
 from torch.distributions.constraints import positive, real, unit_interval
 
 from imle.errors import UserError
-from imle.models.family import LOCATION, Counts, Family, Params
-from imle.models.special import from_scipy
+from imle.models.families.family import LOCATION, Counts, Family, Params
+from imle.models.families.special import from_scipy
 
 Known = Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from imle.models.quantised import QuantisedMLP, can_quantise
+from imle.models.networks.quantised import QuantisedMLP, can_quantise
 from imle.objectives import Distance
 from imle.training.budget import seconds_left, spent
 from imle.training.estimator import Diverged, Estimator

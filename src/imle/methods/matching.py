@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from imle.methods.pool import Pool
 from imle.pairwise.search import Backend, Search
-from imle.training.pool import Pool
 
 Matches = tuple[Tensor, Tensor]  # each example's latent, and the squared distance to that sample
 

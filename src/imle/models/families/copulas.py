@@ -15,9 +15,9 @@ from torch.nn.functional import softplus
 from torch.special import log_ndtr, ndtr, ndtri
 
 from imle.errors import UserError
-from imle.models.family import CORRELATION, Closed, Family, Gaussians, Params, Points, sobol_noise
-from imle.models.gaussian import concentrate
-from imle.models.special import from_scipy
+from imle.models.families.family import CORRELATION, Closed, Family, NormalComponents, Params, Points, sobol_noise
+from imle.models.families.gaussian import concentrate
+from imle.models.families.special import from_scipy
 
 MARGINS = "margins"  # beside the parameters: evenly spaced quantiles (k, d), if samples are to be in the data's units
 _REACH = 4.4  # of the quadrature, in standard normal noise
@@ -152,12 +152,12 @@ class Copula(Family):
             return levels
         return params[MARGINS].gather(0, (levels * len(params[MARGINS])).long().clamp_max(len(params[MARGINS]) - 1))
 
-    def gaussians(self, params: Params) -> Gaussians | None:
+    def normal_components(self, params: Params) -> NormalComponents | None:
         if self.family != "gaussian":
             return None
         rho = params["rho"]
         matrix = rho if rho.ndim else torch.eye(2) + self._sign * rho * (1 - torch.eye(2, dtype=rho.dtype))
-        return Gaussians(matrix.new_ones(1), matrix.new_zeros(1, len(matrix)), matrix[None])
+        return NormalComponents(matrix.new_ones(1), matrix.new_zeros(1, len(matrix)), matrix[None])
 
     def points(self, params: Params, width: int, seed: int) -> Points:
         if width > 2:

@@ -8,9 +8,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, validate_cal
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from imle.models.discriminator import discriminator_for
+from imle.methods.variants import Share
+from imle.models.networks.discriminator import discriminator_for
 from imle.training.estimator import Estimator, OptimizerFactory
-from imle.training.variants import Share
 
 _ADAM = partial(torch.optim.Adam, lr=7e-4, betas=(0.5, 0.999))
 

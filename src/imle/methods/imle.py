@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from imle.data.splits import Split
 from imle.errors import UserError
+from imle.methods.matching import Matches, match_in_pool, match_own
+from imle.methods.pool import Pool
+from imle.methods.variants import Rejection, Rematching, Share
 from imle.models.condition import inputs
 from imle.objectives import Distance, Euclidean, Loss
 from imle.pairwise.search import Backend
 from imle.training.estimator import Estimator, OptimizerFactory
-from imle.training.matching import Matches, match_in_pool, match_own
-from imle.training.pool import Pool
-from imle.training.variants import Rejection, Rematching, Share
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from imle.models.generator import is_image
+from imle.models.networks.generator import is_image
 
 
 class Encoder(nn.Module):

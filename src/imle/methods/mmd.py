@@ -6,12 +6,12 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from imle.models.family import Points
-from imle.models.generator import is_image
+from imle.methods.variants import Share
+from imle.models.families.family import Points
+from imle.models.networks.generator import is_image
 from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
 from imle.training.estimator import Estimator, OptimizerFactory
-from imle.training.variants import Share
 
 _ADAM = partial(torch.optim.Adam, lr=3e-3, betas=(0.9, 0.99))
 # Times the median distance. In few dimensions, detail lies at much smaller distances than in many.

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.distributions.constraints import Constraint, positive
 
 from imle.models.condition import Condition
-from imle.models.family import Frozen, Params, normal_nodes
-from imle.models.univariate import Gamma
+from imle.models.families.family import Frozen, Params, normal_nodes
+from imle.models.families.univariate import Gamma
 
 _WIDEST = 200.0  # of a predictor on the log scale, so that squares of the mean stay finite
 

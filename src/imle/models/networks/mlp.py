@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.generator import Generator, is_image, mean_logit, require_images
+from imle.models.networks.generator import Generator, is_image, mean_logit, require_images
 
 
 class MLP(Generator):

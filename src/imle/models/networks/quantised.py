@@ -5,8 +5,8 @@ from typing import TypeGuard
 import torch
 from torch import Tensor, nn
 
-from imle.models.generator import is_image
-from imle.models.mlp import MLP
+from imle.models.networks.generator import is_image
+from imle.models.networks.mlp import MLP
 from imle.pairwise.products import Int8Product, has_int8
 
 _ACTIVATION_LEVELS, _WEIGHT_LEVELS = 255, 63  # two products of these fit in 16 bits, as x86 needs

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from imle.data.splits import Split
 from imle.errors import UserError
-from imle.models.encoder import Encoder
+from imle.methods.variants import Share
+from imle.models.networks.encoder import Encoder
 from imle.models.sampling import evaluating
 from imle.objectives import Distance, Euclidean, Loss
 from imle.training.estimator import Estimator, OptimizerFactory
-from imle.training.variants import Share
 
 _ADAM = partial(torch.optim.Adam, lr=2e-3, betas=(0.9, 0.99))
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.distributions import Normal, constraints
 from torch.distributions.constraints import Constraint
 
-from imle.models.family import LOCATION, Family, Gaussians, Params, Points, normal_nodes, sobol_noise
-from imle.models.univariate import Known, middle
+from imle.models.families.family import LOCATION, Family, NormalComponents, Params, Points, normal_nodes, sobol_noise
+from imle.models.families.univariate import Known, middle
 
 _MIXTURE_STARTS = 12
 
@@ -28,8 +28,8 @@ class Gaussian(Family):
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         return params["loc"] + noise @ _root(params).T
 
-    def gaussians(self, params: Params) -> Gaussians:
-        return Gaussians(torch.ones(1, dtype=torch.float64), params["loc"].view(1, -1), _cov(params)[None])
+    def normal_components(self, params: Params) -> NormalComponents:
+        return NormalComponents(torch.ones(1, dtype=torch.float64), params["loc"].view(1, -1), _cov(params)[None])
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         return dict(zip(("loc", "scale"), middle(x), strict=True))
@@ -56,8 +56,8 @@ class GaussianMixture(Family):
     def noise_dim(self, width: int) -> int:
         return 1 if width == 1 else width + 1  # the last picks the component
 
-    def gaussians(self, params: Params) -> Gaussians:
-        return Gaussians(params["weights"], params["loc"].view(self.components, -1), _cov(params))
+    def normal_components(self, params: Params) -> NormalComponents:
+        return NormalComponents(params["weights"], params["loc"].view(self.components, -1), _cov(params))
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         levels = torch.special.ndtr(noise[:, -1:])
@@ -69,7 +69,7 @@ class GaussianMixture(Family):
     def points(self, params: Params, width: int, seed: int) -> Points:
         """Each component gets the same noise, so that the weights have a gradient."""
         noise, weights = normal_nodes() if width == 1 else Points.evenly(sobol_noise(width, seed))[:2]
-        values = self.gaussians(params).locs + torch.einsum("kij,mj->mki", _root(params), noise)
+        values = self.normal_components(params).locs + torch.einsum("kij,mj->mki", _root(params), noise)
         return Points(values.flatten(0, 1), (weights[:, None] * params["weights"]).flatten(), is_random=width > 1)
 
     def starts(self, x: np.ndarray, fixed: Known, rng: np.random.Generator) -> Iterator[Known]:
@@ -98,7 +98,7 @@ class GaussianMixture(Family):
             yield {"weights": sizes / sizes.sum(), **shape}
 
     def canonical(self, params: Params) -> Params:
-        order = self.gaussians(params).locs[:, 0].argsort()
+        order = self.normal_components(params).locs[:, 0].argsort()
         return {name: value[order] for name, value in params.items()}
 
 

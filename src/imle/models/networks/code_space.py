@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from imle.models.cells import Cells
-from imle.models.generator import Generator
+from imle.models.networks.cells import Cells
+from imle.models.networks.generator import Generator
 from imle.models.sampling import Sampler, seeded
 
 _FEWEST_DRAWS = 8192

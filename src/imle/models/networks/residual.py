@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, leaky_relu, normalize, pixel_shuffle, pixel_unshuffle
 
 from imle.models.condition import Condition
-from imle.models.generator import Generator, is_image, mean_logit, require_images
+from imle.models.networks.generator import Generator, is_image, mean_logit, require_images
 
 _SLOPE = 0.2
 

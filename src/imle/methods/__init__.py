@@ -1,0 +1,1 @@
+"""A file for each estimator of a network, and the parts that are handed to them."""

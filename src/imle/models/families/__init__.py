@@ -1,0 +1,1 @@
+"""Models of a few parameters: families, regressions, copulas and simulators."""

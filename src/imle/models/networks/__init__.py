@@ -1,0 +1,1 @@
+"""Neural generators, and the networks that help to train and judge them."""
