@@ -8,17 +8,8 @@ from pathlib import Path
 import pytest
 
 LAYERS = [
-    "cli",
-    "methods",
-    "training",
-    "metrics",
-    "report",
-    "runs",
-    "stats",
-    "objectives",
-    "data",
-    "models",
-    "pairwise",
+    *("cli", "methods", "training", "metrics", "report", "runs"),
+    *("stats", "objectives", "data", "models", "pairwise"),
 ]
 
 

@@ -19,10 +19,9 @@ def has_fast_bf16(device: torch.device) -> bool:
     """Without instructions for it, bf16 is emulated and many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # oneDNN's answer respects ONEDNN_MAX_CPU_ISA, but is also yes for emulation on plain AVX-512.
-    return (
-        device.type == "cpu"
-        and torch.cpu._is_avx512_bf16_supported()
-        and torch.backends.mkldnn.is_available()
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
+    try:
+        # oneDNN's answer respects ONEDNN_MAX_CPU_ISA, but is also yes for emulation on plain AVX-512.
+        is_supported = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    except (AttributeError, RuntimeError):  # both are private to torch
+        return False
+    return device.type == "cpu" and is_supported

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import imle
 from imle.errors import UserError
-from imle.pairwise import Search, keops, plan, products, screened, screens, search
+from imle.pairwise import Search, keops, nearest, plan, products, screened, screens, search
 from imle.pairwise.best import Best
 from imle.pairwise.embedding import Embedding
 
@@ -262,3 +263,51 @@ def test_auto_takes_keops_for_narrow_data_on_a_gpu_and_works_without_it(monkeypa
     assert [chosen_backend(rows, rows) for rows in (narrow, wide)] == ["keops", "matmul"]
     monkeypatch.setattr(keops, "why_unavailable", lambda *_: "no toolkit")
     assert chosen_backend(narrow, narrow) == "matmul"
+
+
+@pytest.mark.parametrize("precision", ["none", "bf16"])
+def test_threads_leave_torchs_precision_as_it_was(request, precision):
+    request.addfinalizer(lambda: setattr(torch.backends.mkldnn.matmul, "fp32_precision", "none"))
+    torch.backends.mkldnn.matmul.fp32_precision = precision
+    queries, candidates = torch.randn(200, 80), torch.randn(3000, 80)
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda _: nearest(queries, candidates, "matmul")[1], range(48)))
+    assert torch.backends.mkldnn.matmul.fp32_precision == precision
+    assert (torch.stack(found) == torch.cdist(queries.double(), candidates.double()).argmin(1)).all()
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e37, 1e-30])
+@pytest.mark.parametrize("width", [2, 40])
+def test_distances_that_float32_cannot_hold_come_in_float64(scale, width):
+    queries, candidates = scale * torch.randn(20, width), scale * torch.randn(50, width)
+    expected = (queries.double()[:, None] - candidates).square().sum(2).min(1)
+    torch.testing.assert_close(nearest(queries, candidates), tuple(expected), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offsets"), [("int64", [2**60]), ("int64", [-(2**63), 0, 2**63 - 1000]), ("uint64", [5, 2**64 - 1000])]
+)
+def test_whole_numbers_beyond_float64_are_matched_exactly(dtype, offsets):
+    rng = np.random.default_rng(0)
+    points = [[offset + int(step) for step in rng.integers(999, size=2)] for offset in offsets * 60]
+    queries, candidates = points[:12], points[12:]
+    exact = [[sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) for y in candidates] for x in queries]
+    distances, indices = nearest(np.array(queries, dtype), np.array(candidates, dtype))
+    assert distances.tolist() == [row[index] for row, index in zip(exact, indices, strict=True)] == [*map(min, exact)]
+    with pytest.raises(UserError, match="beyond 2⁵³"):
+        Search(torch.from_numpy(np.array(queries, dtype)), 9)
+
+
+def test_the_search_does_without_torchs_private_operators(monkeypatch):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.setattr(torch.ops, "onednn", object())
+    queries, candidates = torch.randn(2000, 200), torch.randn(5000, 200)
+    probes = products.has_int8, products._onednn_is_faster
+    try:
+        [probe.cache_clear() for probe in probes]
+        assert [probe() for probe in probes] == [False, False]
+        assert torch.equal(
+            nearest(queries, candidates)[1], torch.cdist(queries.double(), candidates.double()).argmin(1)
+        )
+    finally:
+        [probe.cache_clear() for probe in probes]

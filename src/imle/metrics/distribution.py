@@ -36,7 +36,7 @@ class FrechetDistance(_DistributionMetric):
     def score(self, samples: Tensor) -> dict[str, Tensor]:
         metric = FrechetInceptionDistance(_Extracted(samples.shape[1]))
         self.compare(metric, samples)
-        return {"frechet": metric.compute()}
+        return {"frechet": metric.compute().clamp_min(0)}  # rounding can take it below
 
 
 class KernelDistance(_DistributionMetric):

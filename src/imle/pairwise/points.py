@@ -22,10 +22,17 @@ _FITS_FLOAT32 = {
 LARGEST = {torch.float32: 1e14, torch.float64: 1e140}
 
 
+def as_tensor(points: Tensor | ArrayLike) -> Tensor:
+    return points if isinstance(points, Tensor) else torch.from_numpy(np.require(points, requirements=["C", "W"]))
+
+
+def exceeds_float64(points: Tensor) -> bool:
+    return points.dtype in (torch.int64, torch.uint64) and bool((points.cpu().double().abs() >= 2**53).any())
+
+
 def as_rows(points: Tensor | ArrayLike, name: str) -> Tensor:
     """(n, ...) of any real type -> (n, d) in a float type that holds every value exactly."""
-    if not isinstance(points, Tensor):
-        points = torch.from_numpy(np.require(points, requirements=["C", "W"]))
+    points = as_tensor(points)
     if points.requires_grad:
         points = points.detach()
     if points.is_mps:  # it has no float64
@@ -39,6 +46,8 @@ def as_rows(points: Tensor | ArrayLike, name: str) -> Tensor:
     if points.dtype not in LARGEST:
         if points.is_complex():
             raise UserError(f"{name} must be real, not {points.dtype}")
+        if exceeds_float64(points):
+            raise UserError(f"{name} are whole numbers beyond 2⁵³, which floats would round: subtract a common offset")
         points = points.to(torch.float32 if points.dtype in _FITS_FLOAT32 else torch.float64)
     return points.contiguous()
 

@@ -1,27 +1,36 @@
 """Matrix products whose rounding error is known, whatever the caller has switched on."""
 
-import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from threading import RLock
 from typing import Any
 
 import torch
 from torch import Tensor
 
+_PRECISION_LOCKS = {"cpu": RLock(), "cuda": RLock(), "mps": RLock()}
+
 
 @contextmanager
 def known_precision(device: torch.device, tf32: bool = False) -> Iterator[None]:
-    """Suspends autocast and sets float32 products to full precision, or on CUDA to TF32 if asked."""
+    """Suspends autocast and sets float32 products to full precision, or on CUDA to TF32 if asked.
+
+    That setting is the whole process's, so threads that have to change it take turns.
+    """
     backends: Any = torch.backends
-    matmul = backends.cuda.matmul if device.type == "cuda" else backends.mkldnn.matmul
-    before = matmul.fp32_precision
-    matmul.fp32_precision = "tf32" if tf32 and device.type == "cuda" else "ieee"
-    try:
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        matmul.fp32_precision = before
+    is_cuda = device.type == "cuda"
+    matmul = backends.cuda.matmul if is_cuda else backends.mkldnn.matmul
+    with torch.autocast(device.type, enabled=False):
+        with _PRECISION_LOCKS[device.type]:
+            if (before := matmul.fp32_precision) not in ("none", "ieee") or is_cuda:
+                matmul.fp32_precision = "tf32" if tf32 and is_cuda else "ieee"
+                try:
+                    yield
+                finally:
+                    matmul.fp32_precision = before
+                return
+        yield
 
 
 def rounding_of_sum(terms: int, dtype: torch.dtype) -> float:
@@ -32,24 +41,36 @@ def rounding_of_sum(terms: int, dtype: torch.dtype) -> float:
 def product(left: Tensor, right: Tensor) -> Tensor:
     """left @ right.T"""
     if left.is_cpu and left.dtype == torch.float32 and _onednn_is_faster():
-        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+        return _onednn_product(left, right)
     return left @ right.T
 
 
 @cache
 def _onednn_is_faster() -> bool:
     # torch's default, MKL, leaves AVX-512 unused on AMD processors.
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and _multiplies(_onednn_product)
+
+
+def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
 
 
 @cache
 def has_int8() -> bool:
     """Whether this CPU multiplies bytes faster than floats: every x86 from AVX2 on does."""
-    return (
-        platform.machine().lower() in ("x86_64", "amd64")
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and _multiplies(
+        lambda left, right: Int8Product(right.to(torch.int8), left.new_ones(2), left.new_zeros(2))(left.byte())
     )
+
+
+def _multiplies(operator: Callable[[Tensor, Tensor], Tensor]) -> bool:
+    """oneDNN's operators are private to torch, so each must give a known product before it is used."""
+    matrix = torch.tensor([[1, 2, 3], [4, 5, 6]], dtype=torch.float32, device="cpu")
+    try:
+        with torch.autocast("cpu", enabled=False):
+            return operator(matrix, matrix).tolist() == [[14, 32], [32, 77]]
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class Int8Product:

@@ -1,5 +1,6 @@
 """Exact nearest neighbours, for candidates held at once or arriving in chunks."""
 
+from functools import partial
 from typing import Literal, Protocol, get_args
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 from imle.errors import UserError
 from imle.pairwise import kdtree, keops, small
 from imle.pairwise.best import Best
+from imle.pairwise.integers import nearest_of_large
 from imle.pairwise.plan import choose_screens
-from imle.pairwise.points import as_rows, check_comparable, finite
+from imle.pairwise.points import as_rows, as_tensor, check_comparable, exceeds_float64, finite
 from imle.pairwise.products import known_precision
 from imle.pairwise.screened import search_chunk
 from imle.pairwise.screens import Screen
@@ -36,11 +38,15 @@ def nearest(
         backend: "matmul", "keops", "kdtree", or "auto" to choose by device and width.
 
     Returns:
-        Squared distances (n,), without gradient, and indices (n,).
+        Squared distances (n,), without gradient, and indices (n,). The distances are float32 if that holds
+        both the points and them, and else float64.
 
     >>> nearest([[0.0], [9.0]], [[1.0], [5.0], [7.0]])
     (tensor([1., 4.], dtype=torch.float64), tensor([0, 2]))
     """
+    queries, candidates = as_tensor(queries), as_tensor(candidates)
+    if exceeds_float64(queries) or exceeds_float64(candidates):
+        return nearest_of_large(queries, candidates, partial(nearest, backend=backend))
     x, y = as_rows(queries, "queries"), as_rows(candidates, "candidates")
     check_comparable(x, y)
     if x.dtype != y.dtype:
@@ -51,8 +57,8 @@ def nearest(
     else:
         search = Search(x, len(y), backend)
         search.add(y)
-        distances, indices = search.distances.to(x.dtype), search.indices
-    if isinstance(queries, Tensor) and queries.is_mps:
+        distances, indices = _narrowed(search.distances, x.dtype), search.indices
+    if queries.is_mps:
         return distances.to(queries.device, torch.float32), indices.to(queries.device)
     return distances, indices
 
@@ -120,6 +126,13 @@ def nearest_among(queries: Tensor, candidates: Indexable) -> tuple[Tensor, Tenso
     for start in range(0, len(candidates), search.chunk_rows):
         search.add(candidates[start : start + search.chunk_rows].to(queries.device))
     return search.distances, search.indices
+
+
+def _narrowed(distances: Tensor, dtype: torch.dtype) -> Tensor:
+    """Unless some would become infinite or 0."""
+    limits = torch.finfo(dtype)
+    is_lost = (distances > limits.max) | ((distances < limits.tiny) & (distances > 0))
+    return distances if is_lost.any() else distances.to(dtype)
 
 
 def _choose_backend(queries: Tensor, candidates: Tensor) -> Backend:

@@ -32,7 +32,7 @@ def nearest_if_clear(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tenso
         scores -= 0.5 * norms
     indices = scores.argmax(1)
     distances, longest = _squared(y.take(indices, 0), x), norms.max()
-    if not longest + distances.max() < 1e28:
+    if not 1e-20 < longest + distances.max() < 1e28:
         return None
     # ‖x‖ is at most the longest ‖y‖ plus the distance, so ‖x‖‖y‖ + ‖y‖²/2 ≤ 2·longest + distance/2.
     reach, rounding = 4 * longest + UNDERFLOW, rounding_of_sum(width, dtype)
