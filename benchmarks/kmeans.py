@@ -8,7 +8,7 @@ import torch
 import imle
 from imle.data import mnist
 from imle.metrics.evaluation import Evaluation
-from imle.report.tables import as_text, score_rows
+from imle.report.scores import as_text, score_rows
 
 splits = mnist()
 examples, centres = splits.train[:].flatten(1), splits.train.at_most(10_000)[:].flatten(1)

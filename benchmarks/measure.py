@@ -1,5 +1,6 @@
 """Timing and peak memory, shared by the benchmarks."""
 
+import argparse
 import ctypes
 import platform
 import re
@@ -13,6 +14,21 @@ from typing import Any
 import torch
 
 from imle.hardware import has_fast_bf16
+
+CPU = torch.device("cpu")
+
+
+def command_line(usage: str, *positional: str, **options: tuple[Any, Any]) -> argparse.Namespace:
+    """Each option has a default, and another for `--toy`, a size at which a script only shows that it still runs."""
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--toy", action="store_true")
+    for name in positional:
+        parser.add_argument(name, type=Path)
+    is_toy = "--toy" in sys.argv
+    for name, (usual, toy) in options.items():
+        kind = {"nargs": "+"} if isinstance(usual, list) else {"type": str if usual is None else type(usual)}
+        parser.add_argument("--" + name.replace("_", "-"), default=toy if is_toy else usual, **kind)
+    return parser.parse_args()
 
 
 @dataclass

@@ -190,7 +190,7 @@ def conv20_rates(model, precision, fused, batch_size, device):
         loss.backward()
         optimizer.step()
 
-    is_slow = device.type == "cpu" and sampler.footprint.flops > 1e10  # then one run is a long enough sample
+    is_slow = device.type == "cpu" and sampler.flops > 1e10  # then one run is a long enough sample
     return [batch_size / measure(work, device, least=1 if is_slow else 3).seconds for work in (draw, step)]
 
 

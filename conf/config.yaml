@@ -9,19 +9,23 @@ defaults:
   - rejection: none
   - codes: none
   - condition: none
-  - data: digits  # it also picks the model that suits it
+  - kind: null
+  - data: digits  # it also says its kind, and picks the model that suits it
   - matcher: auto
   - trainer: default
   - logger: csv
-  # Settings that work for a pairing. Each line overrides the ones above it.
-  - optional recipe/data: ${estimator}_${data}
-  - optional recipe/model: ${estimator}_${model}
-  - optional recipe/distance: ${distance}_${codes}
+  # The kind of data, the model and the experiment each have a recipe for some estimators. cli/composer.py lays
+  # the one that applies here, with what `init` takes from its run.
+  - layer: null
   - experiment: null
   - override hydra/job_logging: none
 
 seed: 0
 validations: 10  # at even shares of the budget, and once after the first epoch
+init: null  # a run folder to fine-tune: it gives the model, its weights, and all that is not typed anew
+trust: null  # your own classes, with commas between them, that this run may name
+callbacks: {}  # Lightning's: +callbacks.NAME._target_=…
+log_examples: null  # whether a logger gets pictures that show real examples; by default only of public data
 
 evaluation:
   samples: 10000
@@ -38,7 +42,8 @@ hydra:
   run:
     dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+    dir: auto  # under runs/, the same for the same command
+    subdir: auto  # the settings in which the jobs differ
   hydra_logging:
     root:
       level: WARNING  # libraries' chatter stays out; a sweep still announces its jobs

@@ -43,7 +43,7 @@ def test_every_option_and_setting_is_documented(checkout):
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for path in checkout.glob("conf/*/*.yaml"):
         settings = yaml.safe_load(path.read_text(encoding="utf-8")) or {}
-        names = settings.get("data", settings).keys() - {"_target_", "defaults"}
+        names = settings.get("data", settings).keys() - {"_target_", "defaults", "recipe"}
         assert [name for name in {path.stem, *names} if not re.search(rf"[`.= ]{name}\b", manual)] == [], path
 
 

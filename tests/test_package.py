@@ -1,4 +1,5 @@
 import ast
+import importlib.util
 import os
 import subprocess
 import sys
@@ -6,6 +7,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+import imle
 
 LAYERS = [
     *("cli", "methods", "training", "metrics", "report", "runs"),
@@ -19,10 +22,21 @@ def python(*arguments, **settings):
     )
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from ([node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names])
+def imports(source, package):
+    """With the names that are taken from a module, which may be modules too, and those that `imle` itself exports."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                exported = getattr(imle, alias.name) if module == "imle" else None
+                yield getattr(exported, "__module__", f"{module}.{alias.name}")
+
+
+@pytest.mark.parametrize("line", ["import imle.stats", "from imle import stats", "from .. import stats"])
+def test_every_way_to_import_a_layer_is_seen(line):
+    assert [*imports(line, "imle.models"), *imports("from imle import IMLE", "")] == ["imle.stats", "imle.methods.imle"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -30,7 +44,12 @@ def test_imports_point_down(checkout, layer):
     forbidden = tuple(f"imle.{above}" for above in LAYERS[: LAYERS.index(layer)])
     forbidden += () if layer in ("cli", "methods", "training") else ("lightning", "wandb")
     forbidden += () if layer == "cli" else ("hydra", "omegaconf")
-    found = [name for path in (checkout / "src/imle" / layer).rglob("*.py") for name in imports(path)]
+    files = {
+        path: ".".join(path.relative_to(checkout / "src").parts[:-1])
+        for path in checkout.glob(f"src/imle/{layer}/**/*.py*")
+        if path.suffix != ".pyc"
+    }
+    found = [name for path, package in files.items() for name in imports(path.read_text(encoding="utf-8"), package)]
     assert found
     assert [name for name in found if name.startswith(forbidden)] == []
 

@@ -1,6 +1,7 @@
 # @package _global_
 # CIFAR-10 (Krizhevsky, Nair and Hinton).
 defaults:
+  - override /kind: images
   - override /model: conv_small
 
 data:

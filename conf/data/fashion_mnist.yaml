@@ -1,6 +1,7 @@
 # @package _global_
 # Fashion-MNIST (Xiao, Rasul and Vollgraf).
 defaults:
+  - override /kind: images
   - override /model: mlp1200
 
 data:

@@ -2,7 +2,9 @@
 # Your own images: a folder, or an .npy or .npz file. Unless a model, an estimator or an experiment is named,
 # it runs experiment=few_shot for under 1,000 images and experiment=many_images for more.
 defaults:
-  - override /model: residual
+  - override /kind: images
+  - override /model: null
+  - override /estimator: null
 
 data:
   _target_: imle.data.folder

@@ -1,6 +1,7 @@
 # @package _global_
 # Gaussians on a grid in the plane.
 defaults:
+  - override /kind: points
   - override /model: mlp
 
 data:

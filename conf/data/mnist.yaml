@@ -1,6 +1,7 @@
 # @package _global_
 # MNIST (LeCun and Cortes).
 defaults:
+  - override /kind: images
   - override /model: mlp1200
 
 data:

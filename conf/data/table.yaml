@@ -1,16 +1,27 @@
 # @package _global_
-# Your own CSV, TSV, Parquet or .npy file.
+# Your own CSV, TSV, .xlsx, Parquet or .npy file. Unless they are named, the model is a Gaussian, or a linear or
+# logistic regression of the target, and the estimator is mmd; for a network with a target it is imle.
 defaults:
-  - override /model: gaussian
-  - override /estimator: mmd
+  - override /kind: table
+  - override /model: null
+  - override /estimator: null
   - override /distance: standardised
 
 data:
   _target_: imle.data.table
   path: ???
   columns: null  # [a,b]; all by default
-  target: null  # the columns to model given the others, of which text becomes categories
+  exclude: null  # [id,notes]
+  target: null  # the columns to model given the others
+  kinds: null  # {zip:category}; or number, integer, boolean, date
   missing: error  # or drop
-  separator: null  # these three are found from the file, unless it is ambiguous
+  missing_marks: null  # [NA,-999]: what is missing in any column, beside an empty cell
+  totals: error  # or drop, or keep: for a row that is the sum of the others
+  # These are found from the file, unless it is ambiguous:
+  separator: null
   decimal: null
-  header: null
+  header: null  # true, false, or its line
+  quotes: null  # whether " encloses cells
+  day_first: null  # in dates such as 01/02/2024
+  match_case: null  # whether letter case tells categories apart
+  sheet: null

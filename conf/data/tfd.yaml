@@ -1,6 +1,7 @@
 # @package _global_
 # The Toronto Face Database, from your own copy.
 defaults:
+  - override /kind: images
   - override /model: mlp8000
 
 data:

@@ -4,10 +4,12 @@ defaults:
   - override /data: cifar10
   - override /model: conv20
 
-estimator:
-  pool_size: 50000  # m ≥ n = 45,000
-  matched: 5120
-  steps: 160
-  batch_size: 64
 trainer:
   max_epochs: 300
+recipe:
+  imle:
+    estimator:
+      pool_size: 50000  # m ≥ n = 45,000
+      matched: 5120
+      steps: 160
+      batch_size: 64

@@ -14,12 +14,14 @@ codes:
   cells: 40
   latent_dim: 32
   width: 384
-estimator:
-  pool_size: 8192
-  matched: 4096
-  steps: 16
-  batch_size: 256
 validations: 5
 trainer:
   max_epochs: null
   max_time: "00:00:18:30"
+recipe:
+  imle:
+    estimator:
+      pool_size: 8192
+      matched: 4096
+      steps: 16
+      batch_size: 256

@@ -16,16 +16,18 @@ distance:
   resolution: 64
 loss:
   every_stage: true
-estimator:
-  pool_size: 225000  # m = 5n
-  matched: 45000
-  steps: 1760  # five passes
-  batch_size: 128
-  warmup_steps: 1000
-  average: 0.9995
-optimizer:
-  lr: 2e-4
 trainer:
   max_epochs: 300
   max_time: null
   gradient_clip_val: 100
+recipe:
+  imle:
+    estimator:
+      pool_size: 225000  # m = 5n
+      matched: 45000
+      steps: 1760  # five passes
+      batch_size: 128
+      warmup_steps: 1000
+      average: 0.9995
+    optimizer:
+      lr: 2e-4

@@ -13,8 +13,10 @@ codes:
   width: 128
   cells: 1  # with more, or with longer training, it starts to copy its 1,197 examples
   spread: 1.05
-estimator:
-  pool_size: 2048
-  steps: 10
 trainer:
   max_epochs: 40
+recipe:
+  imle:
+    estimator:
+      pool_size: 2048
+      steps: 10

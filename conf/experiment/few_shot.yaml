@@ -7,11 +7,13 @@ model:
   latent_dim: 4
   width: 96
   sphere: true
-estimator:
-  pool_size: 96
-  matched: 192
-  steps: 24
-  batch_size: 8
 trainer:
   max_epochs: null
   max_time: "00:00:10:00"
+recipe:
+  imle:
+    estimator:
+      pool_size: 96
+      matched: 192
+      steps: 24
+      batch_size: 8

@@ -6,11 +6,13 @@ defaults:
 model:
   latent_dim: 16
   width: 64
-estimator:
-  candidates: 8
-  matched: 256
-  steps: 16
-  batch_size: 16
 trainer:
   max_epochs: null
   max_time: "00:00:10:00"
+recipe:
+  imle:
+    estimator:
+      candidates: 8
+      matched: 256
+      steps: 16
+      batch_size: 16

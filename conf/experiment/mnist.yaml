@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's MNIST experiment, in five minutes on two cores. Its settings are in recipe/data/imle_mnist.yaml.
+# The paper's MNIST experiment, in five minutes on two cores. Its settings are the model's recipe.
 defaults:
   - override /data: mnist
   - override /model: mlp1200

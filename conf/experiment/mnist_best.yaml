@@ -10,12 +10,14 @@ model:
 codes:
   share: 0.75
   spread: 1.15
-estimator:
-  pool_size: 20000
-  matched: 4096
-  steps: 24
-  batch_size: 256
 validations: 5
 trainer:
   max_epochs: null
   max_time: "00:00:07:00"
+recipe:
+  imle:
+    estimator:
+      pool_size: 20000
+      matched: 4096
+      steps: 24
+      batch_size: 256

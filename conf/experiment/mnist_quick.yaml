@@ -5,14 +5,16 @@ defaults:
   - override /model: mlp1200
 
 validations: 1
-estimator:
-  pool_size: 2048
-  matched: 1024
-  steps: 8
-  batch_size: 128
-  warmup_steps: 4
-optimizer:
-  lr: 5e-3
 trainer:
   max_epochs: 28
   max_time: null
+recipe:
+  imle:
+    estimator:
+      pool_size: 2048
+      matched: 1024
+      steps: 8
+      batch_size: 128
+      warmup_steps: 4
+    optimizer:
+      lr: 5e-3

@@ -4,3 +4,6 @@ latent_dim: 10
 width: [64, 256, 256, 1024]
 depth: 4  # hidden layers
 images_only: true  # it ends in a sigmoid
+recipe:
+  mmd:
+    estimator: {batch_size: 1000}

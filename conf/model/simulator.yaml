@@ -1,5 +1,5 @@
 # Your own function(params, noise), in torch.
-_target_: imle.models.families.simulator.Simulator
+_target_: imle.models.Simulator
 function: ???  # a dotted name, such as my_module.simulate
 start: {}  # a rough value for each parameter: +model.start.NAME=VALUE
 positive: []  # the parameters that must stay above 0

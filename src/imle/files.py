@@ -1,15 +1,24 @@
 """Where things are kept between runs, and how a file is written without ever being half there."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from imle.errors import UserError
+
 
 def cache_folder() -> Path:
     return user_cache_path("imle")
+
+
+def require_disk(place: Path, size: float, advice: str) -> None:
+    existing = next(folder for folder in (place.absolute(), *place.absolute().parents) if folder.exists())
+    if size > (free := shutil.disk_usage(existing).free):
+        raise UserError(f"{place} would take about {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free: {advice}")
 
 
 @contextmanager

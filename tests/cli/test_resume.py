@@ -6,13 +6,17 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
+from PIL import Image
 
 import imle
 import imle.cli.train
+from imle.errors import UserError
 from imle.runs.folder import RunFolder
+from imle.runs.run_data import read_data
 from imle.training.estimator import Estimator
 
 SMALL = "estimator.batch_size=16", "trainer.max_epochs=4", "evaluation.samples=8", "evaluation.features=values"
@@ -27,9 +31,7 @@ def resume(command):
 
 @pytest.fixture(autouse=True)
 def _without_figures(monkeypatch):
-    monkeypatch.setattr(
-        "imle.cli.network_job.curves", lambda history: imle.report.figures.grid(torch.zeros(1, 1, 8, 8), 1)
-    )
+    monkeypatch.setattr("imle.cli.network_job.curves", lambda *_: imle.report.figures.grid(torch.zeros(1, 1, 8, 8), 1))
 
 
 def weights(run):
@@ -118,7 +120,7 @@ class Payload:
 @pytest.mark.parametrize("place", ["checkpoint", "yaml", "data", "model", "optimizer", "logger", "loss", "trainer"])
 def test_a_doctored_run_is_refused_without_running_anything(digits_run, resume, tmp_path, place):
     run, mark = RunFolder(shutil.copytree(digits_run, tmp_path / "run")), tmp_path / "ran"
-    config, call = run.read_config(), {"_target_": "os.mkdir", "path": str(mark)}
+    config, call = run.read_config() | {"format_version": 2}, {"_target_": "os.mkdir", "path": str(mark)}
     if place == "checkpoint":
         torch.save({"format_version": 1, "state_dict": Payload(mark)}, run.checkpoint("last"))
     elif place == "yaml":
@@ -131,11 +133,39 @@ def test_a_doctored_run_is_refused_without_running_anything(digits_run, resume, 
     assert not mark.exists()
 
 
-@pytest.mark.parametrize("name", ["network", "codes", "regression"])
-def test_a_stored_run_of_format_1_opens_and_goes_on(resume, tmp_path, name):
+@pytest.mark.parametrize("name", [path.name for path in sorted(STORED.iterdir()) if path.is_dir()])
+def test_a_stored_run_of_format_1_gives_the_same_samples(name):
     expected = torch.load(STORED / "samples.pt", weights_only=True)[name]
-    samples = imle.load(STORED / name).sample(4, seed=0, condition=[1.0] if name == "regression" else None)
-    torch.testing.assert_close(samples, expected, atol=1e-4, rtol=0)
-    if name != "regression":
-        resume(run := shutil.copytree(STORED / name, tmp_path / name), "trainer.max_epochs=4")
-        assert [epoch for epoch, _ in RunFolder(run).read_history()["train/loss"]] == [0, 1, 2, 3]
+    given = {"regression": [1.0], "table": [50.0, 1.0], "logistic": [50.0]}.get(name)
+    torch.testing.assert_close(imle.load(STORED / name).sample(4, 0, given), expected, atol=1e-4, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["network", "codes", "mmd", "table"])
+def test_a_stored_run_of_format_1_goes_on(resume, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(STORED)
+    resume(run := shutil.copytree(STORED / name, tmp_path / name), "trainer.max_epochs=4")
+    assert [epoch for epoch, _ in RunFolder(run).read_history()["train/loss"]] == [0, 1, 2, 3]
+    assert imle.load(run).columns == imle.load(STORED / name).columns
+
+
+def test_runs_of_format_1_keep_their_splits(tmp_path, monkeypatch):
+    def held_out(name):
+        folder = RunFolder(STORED / name)
+        return read_data(folder.data_settings(), folder.read_checkpoint("last")).test.values
+
+    monkeypatch.chdir(STORED)
+    assert held_out("table").flatten().tolist() == pytest.approx([2039.1, 2046.9, 2155.9, 2262.9, 2065.1, 2186.6])
+    monkeypatch.chdir(tmp_path)
+    for label, index in np.ndindex(3, 6):
+        Path(f"greys/{label + 1}").mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), 70 * (label + 1) + index).save(f"greys/{label + 1}/{index}.png")
+    assert held_out("folder")[:, 0, 0, 0].tolist() == [145, 140, 142, 144]
+
+
+@pytest.mark.parametrize("name", ["gamma", "copula", "logistic"])
+def test_a_family_of_format_1_opens_as_its_estimator(name):
+    fit = imle.load(STORED / name)
+    assert f"{fit.summary()}\n" == (STORED / name / "summary.txt").read_text(encoding="utf-8")
+    with pytest.raises(UserError, match=r"level=0\.95 only"):
+        fit.conf_int(0.5)
+    assert name != "logistic" or set(fit.predict({"water": [0, 50, 100]})) <= {"clay", "sand"}

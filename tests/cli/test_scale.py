@@ -17,19 +17,20 @@ SCRIPT = """
 import os, torch
 from lightning.pytorch.callbacks import Timer
 import imle.cli.train
+from imle.methods.pool import Pool
 from imle.training.estimator import Estimator
 
-def draw(self, latents, conditions=None, draw=Estimator.draw):
-    self.drawn = getattr(self, "drawn", 0) + len(latents)
-    return draw(self, latents, conditions)
+def points(self, latents, conditions, points=Pool.points):
+    Pool.count = getattr(Pool, "count", 0) + len(latents)
+    return points(self, latents, conditions)
 
 def elapsed(self, *stage, elapsed=Timer.time_elapsed):
     return elapsed(self, *stage) * (1 + int(os.environ.get("LOCAL_RANK", 0)))
 
 def leave(self):
-    torch.save((self.drawn, self.generator.state_dict()), f"rank{self.global_rank}.pt")
+    torch.save((Pool.count, self.generator.state_dict()), f"rank{self.global_rank}.pt")
 
-Estimator.draw, Estimator.on_fit_end, Timer.time_elapsed = draw, leave, elapsed
+Pool.points, Estimator.on_fit_end, Timer.time_elapsed = points, leave, elapsed
 imle.cli.train.main()
 """
 
@@ -68,7 +69,7 @@ def test_a_parallel_sweep_keeps_the_jobs_that_succeed(tmp_path, launcher):
     assert result.returncode == 1
     assert "outside the support" in result.stderr
     assert "Traceback" not in result.stderr
-    assert RunFolder(tmp_path / "s/1").read_scores()["estimate/loc"] == pytest.approx(-9, abs=0.5)
+    assert RunFolder(tmp_path / "s/model=gaussian").read_scores()["estimate/loc"] == pytest.approx(-9, abs=0.5)
     assert [line.split(",")[1] for line in (tmp_path / "s/summary.csv").read_text().split()[1:]] == ["failed", "done"]
 
 
@@ -78,4 +79,4 @@ def test_a_job_returns_its_score_for_a_sweeper(train, tmp_path, monkeypatch):
         "imle.cli.train.SweepTable.on_job_end", lambda *_, job_return, **__: returned.append(job_return.return_value)
     )
     train(tmp_path, "-m", *SMALL, "seed=0,1")
-    assert returned == [RunFolder(tmp_path / job).read_scores()["val/match_distance"] for job in "01"]
+    assert returned == [RunFolder(tmp_path / f"seed={job}").read_scores()["val/match_distance"] for job in "01"]

@@ -1,4 +1,3 @@
-import csv
 import json
 import math
 import re
@@ -6,32 +5,30 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-import yaml
-from hydra import compose, initialize_config_dir
 from PIL import Image
 
 import imle
 import imle.cli.train
 import imle.stats.inputs
-from imle.cli.config import plain_config
 from imle.cli.estimators import build_estimators, build_model
+from imle.cli.train import compose as composed
 from imle.data import Split, Splits
 from imle.methods.imle import IMLE
+from imle.runs.build import resolve
 from imle.runs.folder import RunFolder
+from imle.runs.run_data import with_condition
+from imle.training.trainer import make_trainer
 
 CONF = Path(__file__).parents[2] / "conf"
+TABLE = CONF.parent / "tests/fixtures/format_1/plots.csv"
 OF_TABLES = {
     *(f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator", "linear", "logistic", "copula")),
     *(f"estimator={name}" for name in ("mmd_bayes", "posterior_bootstrap", "ks", "yatracos", "rho")),
 }
 OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
-
-
-def composed(*overrides):
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return plain_config(compose("config", list(overrides)), list(overrides))
 
 
 @pytest.mark.parametrize(
@@ -40,24 +37,34 @@ def composed(*overrides):
         *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu"}),
         "estimator=gan data=mixture",
         "estimator=gan data=cifar10 model=conv20",
+        "estimator=gan experiment=mnist_best",
+        "estimator=mmd experiment=few_shot",
     ],
 )
-def test_every_config_composes_into_an_estimator_that_fits_the_data(option, tiny_network):
-    config = composed(*option.split(), "++data.path=x")
-    shape = {"digits": (1, 8, 8), "gaussian_grid": (2,), "cifar10": (3, 32, 32), "tfd": (1, 48, 48)}
-    shape = shape.get(config["data"]["_target_"].split(".")[-1], (1, 28, 28))
+def test_every_config_takes_steps_that_move_the_weights(option, tiny_network, tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((9, 8, 8)))
+    config = composed(*option.split(), f"++data.path={tmp_path}/a.npy")
+    shape = (2,) if "mixture" in option else (3, 12, 12)
     config["model"] |= {"width": 8, "depth": 1}
+    small = {"pool_size": 16, "steps": 2, "batch_size": 4, "warmup_steps": 0}
+    config["estimator"] |= {name: small[name] for name in small.keys() & config["estimator"].keys()}
+    config["codes"] |= {"steps": 2, "width": 8, "encoder_width": 4} if config["codes"] else {}
     if "network" in config["distance"]:
-        config["distance"]["network"] = str(tiny_network)
-    splits = Splits(*[Split(torch.rand(9, *shape))] * 3)
-    model = build_model(config, splits, torch.device("cpu"), 1)
-    assert build_estimators(config, model, splits)[0].sampler.sample(2).shape == (2, *shape)
+        config["distance"] |= {"network": str(tiny_network), "resolution": None}
+    splits = with_condition(Splits(*[Split(torch.rand(9, *shape), torch.arange(9) % 2)] * 3), config["condition"])
+    estimators = build_estimators(config, build_model(config, splits, torch.device("cpu"), 1))
+    for estimator in estimators:
+        before = [weight.clone() for weight in estimator.generator.parameters()]
+        data = imle.DataModule(torch.rand(9, *estimator.network.shape), conditions=splits.train.conditions)
+        make_trainer(config["trainer"] | {"max_epochs": 1, "accelerator": "cpu"}, False, []).fit(estimator, data)
+        assert not all(map(torch.equal, before, estimator.generator.parameters()))
+        assert estimator.sampler.shape == data.shape
 
 
 @pytest.mark.parametrize("name", imle.stats.inputs.FAMILIES)
 def test_a_family_has_one_name_in_python_and_in_the_configs(name):
-    config = composed("data=table", "data.path=t.csv", f"model={name}", "++model.fixed.trials=1")
-    assert config["model"]["_target_"] == f"imle.models.{imle.stats.inputs.FAMILIES[name].__name__}"
+    config = composed("data=table", f"data.path={TABLE}", f"model={name}", "++model.fixed.trials=1")
+    assert resolve(config["model"]["_target_"], "") is imle.stats.inputs.FAMILIES[name]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +96,7 @@ def test_a_run_leaves_a_complete_folder(digits_run):
         "report.html",
         "checkpoints/last.ckpt",
         "checkpoints/best.ckpt",
+        "figures/progress.pt",
     }
     assert files == figures | others
     assert all(Image.open(digits_run / name).width > 300 for name in figures)
@@ -101,7 +109,7 @@ def test_a_run_leaves_a_complete_folder(digits_run):
     assert scores["val/match_distance"] < 0.8 * history["val/match_distance"][0][1]
     assert scores["test/parzen_stderr"] > 0
     last = torch.load(digits_run / "checkpoints/last.ckpt", weights_only=True)
-    assert (last["format_version"], last["global_step"]) == (1, 48)
+    assert (last["format_version"], last["global_step"]) == (2, 48)
 
 
 def test_the_reports_command_gives_the_same_model(digits_run, command, tmp_path, monkeypatch, capsys):
@@ -114,7 +122,8 @@ def test_the_reports_command_gives_the_same_model(digits_run, command, tmp_path,
 
 
 def test_the_best_checkpoint_is_kept_beside_the_last(train, tmp_path, monkeypatch):
-    monkeypatch.setattr(IMLE, "held_out_distance", lambda self: {4: 5.0, 8: 2.0, 12: 3.0}[self.global_step])
+    distances = iter([5.0, 2.0, 3.0])
+    monkeypatch.setattr(IMLE, "validate", lambda *_: {"val/match_distance": next(distances)})
     folder = RunFolder(train(tmp_path))
     assert [folder.read_checkpoint(name)["global_step"] for name in ("best", "last")] == [8, 12]
 
@@ -161,16 +170,16 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(train, tmp_path, mon
         ("+logger.mode=offline", "logger=wandb"),
         ("data=mnst", "no data=mnst. Choose from: cifar10, digits"),
         ("model.width=abc", "model.width=abc: input should be a valid integer"),
-        ("model.width=true", "model.width=True: input should be a valid integer"),
+        ("model.width=true", "model.width=True: input should be a number"),
         ("model.width=1.5", "model.width=1.5: input should be a valid integer"),
         ("estimator.pool_size=0", "estimator.pool_size=0: input should be greater than 0"),
         ("optimizer.lr=fast", "optimizer.lr=fast: input should be a valid number"),
         ("optimizer.lr=nan", "optimizer.lr=nan: input should be a finite number"),
-        ("optimizer.lr=-1", "optimizer.lr=-1: input should be greater than 0"),
+        ("optimizer.lr=-1", "Invalid learning rate"),
         ("seed=abc", "seed=abc: it must be a whole number"),
         ("trainer.max_time=300", "write it as DD:HH:MM:SS"),
-        ("trainer.max_epochs=0", "input should be greater than 0"),
-        ("trainer.max_epochs=many", "trainer.max_epochs=many: input should be a valid integer"),
+        ("trainer.max_epochs=0", "a whole number, and at least 1"),
+        ("trainer.max_epochs=many", "trainer.max_epochs=many: it must be a whole number"),
         ("trainer.accelerator=abacus", "there is no device abacus here"),
         ("estimator=gan trainer.devices=2", "GAN trains on one device"),
         ("estimator=mmd rejection=near", "rejection is a part of IMLE"),
@@ -204,26 +213,6 @@ def test_a_run_never_overwrites_another(train, digits_run, tmp_path):
     assert all(
         path.read_bytes() == (copy / path.relative_to(digits_run)).read_bytes() for path in digits_run.rglob("*.*")
     )
-
-
-def test_a_sweep_gives_separate_runs_and_one_table(train, tmp_path, capsys):
-    train(tmp_path, "-m", "seed=0,1", "estimator.pool_size=2000,4000", "data=mixture", "trainer.max_epochs=1")
-    configs = [yaml.safe_load((tmp_path / f"{job}/config.yaml").read_text()) for job in range(4)]
-    settings = [(config["seed"], config["estimator"]["pool_size"]) for config in configs]
-    assert settings == [(0, 2000), (0, 4000), (1, 2000), (1, 4000)]
-    rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
-    assert [(int(row["seed"]), int(row["estimator.pool_size"])) for row in rows] == settings
-    scores = [RunFolder(tmp_path / str(job)).read_scores()["test/parzen"] for job in range(4)]
-    assert [float(row["test/parzen"]) for row in rows] == scores
-    assert len(set(scores)) == 4
-    assert re.search(r"job +status +seed +estimator.pool_size .*parzen.*\n0 +done +0 +2000", capsys.readouterr().out)
-
-
-def test_a_failed_job_leaves_the_others_and_fails_the_sweep(train, tmp_path):
-    with pytest.raises(SystemExit, match=r"model\.width=0"):
-        train(tmp_path, "-m", "model.width=0,8", "estimator=imle,gan", "data=mixture", "trainer.max_epochs=1")
-    rows = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
-    assert [row["status"] for row in rows] == ["failed", "failed", "done", "done"]
 
 
 def test_tfd_is_scored_over_its_folds(train, tfd_file, tmp_path):

@@ -45,7 +45,7 @@ def sweep(train, tmp_path_factory):
 
 
 def test_each_job_is_a_run_of_one_group_with_its_own_config(sweep):
-    runs = [read_run(sweep / job)[0] for job in "01"]
+    runs = [read_run(sweep / job)[0] for job in ("seed=0", "seed=1")]
     configs = [{item.key: json.loads(item.value_json) for item in run.config.update} for run in runs]
     assert runs[0].run_id != runs[1].run_id
     assert [run.run_group for run in runs] == ["my-sweep"] * 2
@@ -53,8 +53,8 @@ def test_each_job_is_a_run_of_one_group_with_its_own_config(sweep):
 
 
 def test_history_scores_and_pictures_are_logged(sweep):
-    _, history, files = read_run(sweep / "1")
-    folder = RunFolder(sweep / "1")
+    _, history, files = read_run(sweep / "seed=1")
+    folder = RunFolder(sweep / "seed=1")
     for name in (
         "train/loss",
         "train/match_distance",
@@ -76,7 +76,7 @@ def test_every_panel_names_a_key_that_is_logged(sweep):
         assert keys
         named |= {*keys, getattr(panel, "x", None)} - {None}
     assert len(named) > 25
-    assert named <= read_run(sweep / "0")[1].keys()
+    assert named <= read_run(sweep / "seed=0")[1].keys()
     assert "test/classifier/recall" in dashboard._to_model().model_dump_json()
 
 
@@ -92,7 +92,7 @@ def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):
 
 
 def test_a_resumed_run_goes_on_under_the_same_id(sweep, command, tmp_path):
-    run = shutil.copytree(sweep / "0", tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
+    run = shutil.copytree(sweep / "seed=0", tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
     command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=5")
     record, history, _ = read_run(run)
-    assert (record.run_id, sorted(set(history["epoch"]))) == (read_run(sweep / "0")[0].run_id, [3, 4])
+    assert (record.run_id, sorted(set(history["epoch"]))) == (read_run(sweep / "seed=0")[0].run_id, [3, 4])

@@ -13,6 +13,7 @@ from imle.data import gaussian_grid
 from imle.errors import UserError
 from imle.models import MLP, ConvGenerator
 from imle.pairwise import search
+from imle.pairwise.products import has_int8
 from imle.training.trainer import make_trainer
 
 POINTS = gaussian_grid(size=400)
@@ -62,6 +63,7 @@ def test_every_step_trains_on_the_current_matching(device, matcher, monkeypatch)
         else:
             pools.setdefault(estimator.current_epoch, []).append((inputs[0], samples))
 
+    assert estimator.network.shape == (2,)  # that pass is not to be watched
     estimator.generator.register_forward_hook(watch_generator)
     estimator.distance.register_forward_hook(lambda _, pair, __: steps[-1].append(pair[1]))
     fit(estimator, max_epochs=3, limit_val_batches=0, accelerator=device.type)
@@ -83,7 +85,7 @@ def test_the_pool_is_never_held_whole(monkeypatch):
     monkeypatch.setattr(
         search.Search,
         "add",
-        lambda self, rows: (held.append(rows.untyped_storage().nbytes()), add(self, rows)),
+        lambda self, rows, tags: (held.append(rows.untyped_storage().nbytes()), add(self, rows, tags)),
     )
     fit(small(pool_size=5000, matcher="matmul"), max_epochs=1, limit_val_batches=0)
     assert held == [200 * 2 * 4] * 25
@@ -221,13 +223,19 @@ def test_the_mmd_estimator_fits_a_gaussian_despite_outliers():
     assert [generator.bias.item(), generator.weight.abs().item()] == pytest.approx([1, 0.5], abs=0.08)
 
 
+@pytest.mark.skipif(not has_int8(), reason="needs an x86 CPU")
 def test_a_pool_in_bytes_gives_nearly_the_same_matching():
-    distances = []
+    distances, passes = [], []
     for int8_pool in False, True:
         torch.manual_seed(0)
         estimator = imle.IMLE(MLP((1, 8, 8), 8, 64), pool_size=4000, steps=8, int8_pool=int8_pool, seed=0)
-        trainer = fit(estimator, imle.DataModule(imle.data.digits()), max_epochs=6)
-        distances.append(trainer.callback_metrics["val/match_distance"].item())
+        estimator.generator.register_forward_hook(
+            lambda model, inputs, _: passes.append(len(inputs[0]) * (not model.training))
+        )
+        passes.clear()
+        trainer = fit(estimator, imle.DataModule(imle.data.digits().train), max_epochs=6)
+        distances.append(trainer.callback_metrics["train/match_distance"].item())
+        assert (sum(passes) >= 6 * 4000) != int8_pool  # drawn in float32
     assert distances[1] == pytest.approx(distances[0], rel=0.05)
 
 

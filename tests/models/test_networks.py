@@ -1,8 +1,8 @@
 import pytest
 import torch
-import yaml
 from torch import nn
 
+from imle.cli.train import compose
 from imle.errors import UserError
 from imle.models import MLP, ConvGenerator
 from imle.models.sampling import Sampler
@@ -10,10 +10,10 @@ from imle.runs.build import build
 
 
 @pytest.fixture
-def configured(checkout):
+def configured():
     def make(name, shape):
         with torch.device("meta"):
-            return build(yaml.safe_load((checkout / f"conf/model/{name}.yaml").read_text()), "model", shape=shape)
+            return build(compose(f"model={name}")["model"], "model", shape=shape)
 
     return make
 
@@ -35,14 +35,14 @@ def test_the_papers_conv20(configured):
     sides = []
     for norm in layers(model, nn.BatchNorm2d):
         norm.register_forward_hook(lambda _, __, output: sides.append(tuple(output.shape[1:3])))
-    footprint = Sampler(model).footprint
+    sampler = Sampler(model)
+    assert (model.latent_dim, sampler.shape) == (1000, (3, 32, 32))
     assert sides == [(512, side) for side in (4, 8, 16, 32) for _ in range(5)]
     assert {layer.kernel_size for layer in layers(model, nn.Conv2d)} == {(5, 5)}
     assert [layer.negative_slope for layer in layers(model, nn.LeakyReLU)] == [0.2] * 20
     assert [layer.mode for layer in layers(model, nn.Upsample)] == ["bilinear"] * 3
-    assert (model.latent_dim, footprint.shape) == (1000, (3, 32, 32))
     assert round(sum(weight.numel() for weight in model.parameters()) / 1e6) == 133
-    assert round(footprint.flops / 1e9) == 89
+    assert round(sampler.flops / 1e9) == 89
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 8), (1, 28, 28), (3, 20, 44)])

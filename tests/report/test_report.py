@@ -13,7 +13,8 @@ from imle.data import Split
 from imle.models.sampling import Sampler, seeded
 from imle.report import figures, plots
 from imle.report.page import write_report
-from imle.report.tables import compare_jobs, score_rows
+from imle.report.scores import score_rows
+from imle.report.sweeps import compare_jobs
 from imle.runs.folder import RunFolder
 
 
@@ -55,7 +56,7 @@ def test_points_are_drawn_over_the_data(columns):
 def test_the_page_holds_its_pictures_and_scores(digits_run):
     page = (digits_run / "report.html").read_text()
     embedded = {base64.b64decode(text) for text in re.findall(r'src="data:image/png;base64,([^"]+)"', page)}
-    assert embedded == {path.read_bytes() for path in (digits_run / "figures").iterdir()}
+    assert embedded == {path.read_bytes() for path in digits_run.glob("figures/*.png")}
     assert len(re.findall(r"\b(src|href)=", page)) == len(embedded)
     assert f"<td>{RunFolder(digits_run).read_scores()['test/classifier/precision']:.3g}</td>" in page
 
@@ -63,7 +64,9 @@ def test_the_page_holds_its_pictures_and_scores(digits_run):
 def test_users_text_stays_text(digits_run, tmp_path):
     for job, note in ("0", "=HYPERLINK(1)"), ("1", "<script>alert(1)</script> $(rm x)"):
         folder = RunFolder(shutil.copytree(digits_run, tmp_path / job))
-        folder.config_file.write_text(yaml.safe_dump(folder.read_config() | {"overrides": [f"logger.name={note}"]}))
+        folder.config_file.write_text(
+            yaml.safe_dump(folder.read_config() | {"format_version": 2, "overrides": [f"logger.name={note}"]})
+        )
     write_report(folder)
     assert "<script" not in folder.report.read_text()
     assert "imle-train &#39;logger.name=&lt;script&gt;" in folder.report.read_text()

@@ -7,9 +7,9 @@ import yaml
 from torch import nn
 
 import imle
+from imle.cli import evaluate
 from imle.errors import UserError
 from imle.files import replacing
-from imle.runs.trained import load_data
 
 
 @pytest.fixture
@@ -32,14 +32,24 @@ def test_a_moved_run_samples_the_same_without_touching_the_random_stream(run, di
 
 
 @pytest.mark.parametrize(
-    "target", ["os.mkdir", "imle.data.sources.os.mkdir", "imle.models.networks.mlp.torch.os.mkdir", ["os.mkdir"]]
+    "target",
+    [
+        "os.mkdir",
+        "imle.data.sources.os.mkdir",
+        "imle.models.networks.mlp.torch.os.mkdir",
+        "imle.data.sources.download",
+        "imle.runs.folder.RunFolder",
+        ["os.mkdir"],
+    ],
 )
-def test_a_config_cannot_name_foreign_code(run, target):
+def test_a_config_cannot_name_foreign_code(run, command, target):
     section = {"_target_": target, "path": str(run / "ran")}
-    edit_config(run, model=section, data=section)
-    for open_it in imle.load, load_data:
-        with pytest.raises(UserError, match="not part of imle"):
-            open_it(run)
+    edit_config(run, data=section)
+    with pytest.raises(SystemExit, match="not part of imle"):
+        command(evaluate.main, f"run={run}")
+    edit_config(run, model=section)
+    with pytest.raises(UserError, match="not part of imle"):
+        imle.load(run)
     assert not (run / "ran").exists()
 
 
@@ -73,7 +83,7 @@ def test_damage_and_newer_formats_are_named(run):
     edit_config(run, model={"_target_": "imle.models.MLP", "width": 5})
     with pytest.raises(UserError, match="does not hold the model"):
         imle.load(run, "best")
-    edit_config(run, format_version=2)
+    edit_config(run, format_version=3)
     with pytest.raises(UserError, match="upgrade imle"):
         imle.load(run, "best")
 

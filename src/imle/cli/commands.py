@@ -5,10 +5,12 @@ import gc
 import inspect
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from imle.errors import UserError
 
@@ -17,12 +19,16 @@ from imle.errors import UserError
 def reporting_errors() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks τ or ± must not end a run
+    # As an exit, so that files that are half written are removed on the way out.
+    before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         yield
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def tune_process() -> None:
@@ -47,12 +53,26 @@ def run_command(command: Callable[..., None]) -> None:
     with reporting_errors():
         if stray := [argument for argument in arguments if "=" not in argument]:
             raise UserError(f"write arguments as name=value, not {stray[0]}")
-        pairs = (argument.split("=", 1) for argument in arguments)
-        settings = checked_settings(command, {name.replace(".", "_"): value for name, value in pairs}, "")
+        typed: dict[str, Any] = dict(argument.split("=", 1) for argument in arguments)
+        if "data" in inspect.signature(command).parameters:  # it takes `data.…` as one mapping
+            typed["data"] = {
+                name[5:]: _value(name, typed.pop(name)) for name in list(typed) if name.startswith("data.")
+            }
+        settings = checked_settings(command, typed, "")
         for name, parameter in inspect.signature(command).parameters.items():
             if parameter.default is parameter.empty and name not in settings:
                 raise UserError(f"{name}=… is required")
         command(**settings)
+
+
+def _value(name: str, text: str) -> Any:
+    """As `imle-train` would read it."""
+    from imle.cli.arguments import for_hydra
+    from imle.cli.config import parsed_settings
+
+    return (
+        text if name in ("data.path", "data.root") else parsed_settings(for_hydra([f"{name}={text}"])).get(name, text)
+    )
 
 
 def output_path(out: str, overwrite: bool) -> Path:

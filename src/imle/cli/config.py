@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-import hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -15,75 +15,60 @@ from imle.errors import UserError, unknown_setting
 PARTS = ("distance", "loss", "rematching", "rejection")
 GROUPS = ("data", "condition", "model", "codes", "estimator", "matcher", *PARTS, "optimizer", "trainer", "logger")
 BUDGETS = ("max_epochs", "max_time", "max_steps")
-_SECTIONS = (*GROUPS, "evaluation", "intervals")
-_SETTINGS = (*_SECTIONS, "seed", "validations")
-_MAY_BE_ZERO = ("warmup_steps", "rare_modes", "youngest", "rotation")
+_SECTIONS = (*GROUPS, "callbacks", "evaluation", "intervals")
+_SETTINGS = (*_SECTIONS, "seed", "validations", "init", "trust", "log_examples")
 
 
-def typed_names(overrides: Iterable[str]) -> set[str]:
-    return {override.lstrip("+").partition("=")[0] for override in overrides}
+def register_resolvers() -> None:
+    OmegaConf.register_new_resolver("cpu_or_gpu", _cpu_or_gpu, replace=True)
+    OmegaConf.register_new_resolver("if_set", lambda value, yes, no: no if value is None else yes, replace=True)
+
+
+def typed_settings(overrides: Iterable[str]) -> dict[str, str]:
+    return dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+
+
+def parsed_settings(overrides: list[str]) -> dict[str, Any]:
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    return {found.key_or_group: found.value() for found in parsed if not found.is_sweep_override()}
+
+
+def budget_overrides(typed: Mapping[str, str]) -> list[str]:
+    """A budget on the command line is the budget: a limit of another kind must not cut it short."""
+    others = [name for name in BUDGETS if f"trainer.{name}" not in typed]
+    is_given = any(typed.get(f"trainer.{name}", "null") != "null" for name in BUDGETS)
+    return [f"++trainer.{name}=null" for name in others if is_given]
 
 
 def plain_config(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
-    OmegaConf.register_new_resolver("cpu_or_gpu", _cpu_or_gpu, replace=True)
-    OmegaConf.register_new_resolver("if_set", lambda value, yes, no: no if value is None else yes, replace=True)
+    register_resolvers()
     plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     # Hydra accepts any `+name=value`, and nothing would read it.
     for name in plain.keys() - set(_SETTINGS):
         raise UserError(unknown_setting(name, _SETTINGS))
-    check_config(plain, overrides)
-    _check_additions(plain, overrides)
+    check_config(plain)
     return plain | {"overrides": overrides}
 
 
-def check_config(config: dict[str, Any], overrides: Iterable[str]) -> None:
-    """Also makes a budget on the command line the budget: a limit of another kind must not cut it short."""
+def check_config(config: dict[str, Any]) -> None:
+    """The settings that no signature receives. A family's config has no trainer, nor what goes with one."""
     for name in _SETTINGS:
-        if name not in config or (name in _SECTIONS) != isinstance(config[name], dict):
+        is_needed = "trainer" in config and name != "intervals"
+        if (name in _SECTIONS) != isinstance(config.get(name), dict) and (name in config or is_needed):
             raise UserError(f"the setting {name} is missing or has the wrong form")
     for name, least in ("seed", 0), ("validations", 1):
-        if type(config[name]) is not int or not least <= config[name] < 2**32:
-            raise UserError(f"{name}={config[name]}: it must be a whole number from {least} to 2^32 - 1")
+        if type(value := config.get(name, least)) is not int or not least <= value < 2**32:
+            raise UserError(f"{name}={value}: it must be a whole number from {least} to 2^32 - 1")
+    if config.get("log_examples") not in (None, True, False):
+        raise UserError(f"log_examples={config['log_examples']}: it must be true or false")
     for section, known in ("matcher", ["backend"]), ("intervals", ["level", "dependent"]):
-        for name in config[section].keys() - set(known):
+        for name in config.get(section, {}).keys() - set(known):
             raise UserError(unknown_setting(f"{section}.{name}", known))
     for group, option in ("logger", "wandb"), ("rematching", "adaptive"), ("rejection", "near"), ("condition", "label"):
-        if config[group] and "_target_" not in config[group]:
+        if config.get(group) and "_target_" not in config[group]:
             raise UserError(f"this {group} has no settings: choose one that has, such as {group}={option}")
-    trainer, typed = config["trainer"], typed_names(overrides)
-    if given := [name for name in BUDGETS if f"trainer.{name}" in typed and trainer.get(name) is not None]:
-        trainer |= {name: None for name in ("max_epochs", "max_time") if name not in given}
-        if "max_steps" not in given:
-            trainer.pop("max_steps", None)
-    _check_trainer(trainer)
-
-
-def check_numbers(config: DictConfig, overrides: list[str]) -> None:
-    """Whether what was typed in place of a number is one. The signatures would say so too, but seconds later."""
-    values: Any = OmegaConf.to_container(config)
-    pairs = (name.partition(".")[::2] for name in typed_names(overrides) - {"trainer.devices", "trainer.max_time"})
-    typed = {
-        f"{section}.{key}": values[section][key]
-        for section, key in pairs
-        if section not in ("data", "logger") and isinstance(values.get(section), dict) and key in values[section]
-    }
-    doubtful = {name: value for name, value in typed.items() if type(value) in (str, bool) or _is_not_positive(value)}
-    if not doubtful:
-        return
-    choices = [override for override in overrides if override.partition("=")[0] in (*GROUPS, "experiment")]
-    defaults: Any = OmegaConf.to_container(hydra.compose("config", choices))
-    for name, value in doubtful.items():
-        section, _, key = name.partition(".")
-        default = defaults[section].get(key)
-        is_count = type(default) is int or str(default).startswith("${cpu_or_gpu:")
-        if (not is_count and type(default) is not float) or "${" in str(value):
-            continue
-        if type(value) in (str, bool):
-            raise UserError(f"{name}={value}: input should be a valid {'integer' if is_count else 'number'}")
-        if value < 0 or (is_count and key not in _MAY_BE_ZERO):
-            raise UserError(
-                f"{name}={value}: input should be {'at least 0' if key in _MAY_BE_ZERO else 'greater than 0'}"
-            )
+    if "trainer" in config:
+        _check_trainer(config["trainer"])
 
 
 def explain(error: Exception) -> str:
@@ -91,14 +76,14 @@ def explain(error: Exception) -> str:
     cause, lines = error.__cause__, str(error).strip().splitlines()
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        return f"there is no {group}={name}. Choose from: {', '.join(error.options)}."
+        return f"there is no {group}={name}. Choose from: {', '.join(sorted(set(error.options) - {'init'}))}."
     if isinstance(error, OverrideParseException):
         return (
-            f"cannot read the override {error.override}. Write name=value, and put a value with spaces, "
-            "commas, brackets or = in two pairs of quotes: \"data.root='my data (1)'\"."
+            f"cannot read the override {error.override}. Write name=value, and put a value with spaces, commas, "
+            "accents, brackets or = in two pairs of quotes: \"data.root='my data (1)'\", \"a.list=['é','b c']\"."
         )
     if isinstance(error, MissingMandatoryValue):
-        return f"{error.full_key}=… is required"
+        return f"{str(error.full_key).replace('estimator.fixed', 'model.fixed')}=… is required"
     if lines[0].startswith("Could not override") and isinstance(cause, OmegaConfBaseException):
         known = list(map(str, cause.parent_node)) if isinstance(cause.parent_node, DictConfig) else []
         message = unknown_setting(str(cause.full_key), [*known, "experiment", "resume"])
@@ -107,18 +92,14 @@ def explain(error: Exception) -> str:
     return lines[0] + (f" ({str(cause).splitlines()[0]})" if cause else "")
 
 
-def _check_additions(config: dict[str, Any], overrides: list[str]) -> None:
+def check_additions(overrides: list[str], config: Mapping[str, Any]) -> None:
     """A `+name` that is nearly one of our own settings. Any other is checked later, against a signature."""
-    for name in typed_names(override for override in overrides if re.match(r"\+\w+\.\w+=", override)):
+    for name in typed_settings(override for override in overrides if re.match(r"\+\w+\.\w+=", override)):
         section, _, key = name.partition(".")
-        settings = config[section] if section in _SECTIONS else {}
-        known = settings.keys() - {key}
-        if str(settings.get("_target_")).startswith("imle.") and get_close_matches(key, known, cutoff=0.85):
-            raise UserError(unknown_setting(name, known))
-
-
-def _is_not_positive(value: object) -> bool:
-    return isinstance(value, int | float) and value <= 0
+        settings = config.get(section) if section in _SECTIONS else None
+        is_new = settings and key not in settings and str(settings.get("_target_")).startswith("imle.")
+        if is_new and get_close_matches(key, list(settings or ()), cutoff=0.85):
+            raise UserError(unknown_setting(name, settings or ()))
 
 
 def _check_trainer(settings: Mapping[str, Any]) -> None:

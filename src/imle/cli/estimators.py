@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+import lightning
 import torch
 from torch import nn
 
-from imle.cli.config import PARTS, typed_names
+from imle.cli.config import PARTS
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.autoencoder import Autoencoder
@@ -17,35 +18,26 @@ from imle.runs.networks import Codes, build_network
 from imle.training.estimator import Estimator
 from imle.training.limits import check_weights
 
-_OF_FAMILIES = ("free_mass", "pairs", "covariate_bandwidth", "weigh_covariates", "fit_intercept")
 _OF_EXAMPLES = ("distance", "loss")  # in a code space they belong to the autoencoder
 
 
 def build_model(config: dict[str, Any], splits: Splits, device: torch.device, processes: int) -> nn.Module:
-    if splits.table and splits.table.classes:
-        raise UserError(f"column {splits.table.columns[0]} holds text, and networks draw numbers: try model=logistic")
     settings = dict(config["model"])
     kind = resolve(settings.pop("_target_", None), "model._target_")
     check_weights(partial(build_network, kind, settings, None, splits.shape, None), device, processes)
     model, some = build_network(kind, settings, config["codes"], splits.shape, splits.condition), splits.train.glimpse()
-    calibrate(model.decoder if isinstance(model, CodeSpace) else model, some[:], some.given(slice(None)))
+    calibrate(model.decoder if isinstance(model, CodeSpace) else model, some[:], some.given())
     return model
 
 
-def build_estimators(config: dict[str, Any], model: nn.Module, splits: Splits) -> list[Estimator]:
+def build_estimators(config: dict[str, Any], model: nn.Module) -> list[Estimator]:
     """The one that fits the model or, in a code space, the autoencoder and then the one that fits the prior."""
     build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
     settings, seed = dict(config["estimator"]), config["seed"]
-    for name in _OF_FAMILIES:
-        if settings.pop(name, None) and f"estimator.{name}" in typed_names(config["overrides"]):
-            raise UserError(f"estimator.{name} is for families and regressions, not networks")
-    if settings["_target_"].startswith("imle.stats."):
+    kind = resolve(settings.get("_target_"), "estimator._target_")
+    if not (isinstance(kind, type) and issubclass(kind, Estimator)):
         raise UserError(f"estimator={config['choices']['estimator']} fits a family, such as model=gaussian, to a table")
-    used = settings.keys() | set(_OF_EXAMPLES if config["codes"] else ())
-    if "network" not in config["distance"]:  # the other estimators compare the values themselves too
-        used.add("distance")
-    for name in {name.partition(".")[0] for name in typed_names(config["overrides"])} & set(PARTS) - used:
-        raise UserError(f"{name} is a part of IMLE, and this estimator would not use it")
+    _check_parts(config, settings.keys() | set(_OF_EXAMPLES if config["codes"] else ()))
     estimators: list[Estimator] = []
     if isinstance(model, CodeSpace):
         codes = call(Codes, config["codes"], "codes")
@@ -55,9 +47,31 @@ def build_estimators(config: dict[str, Any], model: nn.Module, splits: Splits) -
         estimators.append(Autoencoder(model.decoder, *sizes, adam, average=codes.average, seed=seed, **parts))
         settings, model = {name: value for name, value in settings.items() if name not in _OF_EXAMPLES}, model.prior
     for name, value in settings.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and (name in PARTS or "_target_" in value):
             settings[name] = build(value, name) if value else None
-    estimators.append(build(settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=seed))
-    for estimator in estimators:
-        estimator.sampler.columns = splits.table.columns if splits.table else None
-    return estimators
+    return [
+        *estimators,
+        build(settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=seed),
+    ]
+
+
+def build_callbacks(config: dict[str, Any]) -> list[lightning.Callback]:
+    callbacks = []
+    for name, settings in config["callbacks"].items():
+        if not isinstance(settings, dict) or not isinstance(
+            built := build(settings, f"callbacks.{name}"), lightning.Callback
+        ):
+            raise UserError(f"callbacks.{name} must have the _target_ of one of Lightning's callbacks")
+        callbacks.append(built)
+    return callbacks
+
+
+def _check_parts(config: dict[str, Any], used: set[str]) -> None:
+    """Without a distance or a loss of their own, the other estimators compare the values themselves."""
+    is_plain = {
+        "distance": config["distance"].keys() <= {"_target_"},
+        "loss": config["loss"].get("penalty") == "squared" and not config["loss"].get("every_stage"),
+    }
+    for name in PARTS:
+        if name not in used and not is_plain.get(name, not config[name]):
+            raise UserError(f"{name} is a part of IMLE, and this estimator would not use it")

@@ -14,17 +14,22 @@ def export(
 
     out ends in .onnx, or in .pt2 for torch.export. The model maps `latents`, float32 draws from N(0, 1) of
     shape (batch, latent size), to `samples` in the data's shape and units. A conditional model also takes
-    `conditions`: int64 labels of shape (batch,), or float32 values.
+    `conditions`: int64 labels of shape (batch,), or values. Values and samples are float32, or float64 where a
+    column needs it, as times do.
     """
     path = output_path(out, overwrite)
-    from imle.runs.export import export_model
+    from imle.runs.export import export_model, label_numbers
     from imle.runs.trained import load
 
     sampler = load(run, checkpoint, trust=trust)
     export_model(sampler, path)
-    shape = ", ".join(map(str, sampler.footprint.shape))
+    shape = ", ".join(map(str, sampler.shape))
     given = f" and conditions {('batch', *sampler.condition.shape)}".replace("'", "") if sampler.condition else ""
     print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1){given} -> samples (batch, {shape})")
+    if sampler.condition and sampler.condition.names and not label_numbers(sampler):
+        print("Labels:", ", ".join(f"{place} is {name}" for place, name in enumerate(sampler.condition.names[:50])))
+    if sampler.schema.given and sampler.schema.given.columns:
+        print(f"Conditions, in {str(sampler.condition_dtype)[6:]}:", ", ".join(sampler.schema.given.value_names))
 
 
 def main() -> None:

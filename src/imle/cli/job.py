@@ -1,40 +1,93 @@
 """One job: read the data, then fit a network through Lightning or a family directly."""
 
 import gc
-from pathlib import Path
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.memory import is_out_of_memory
-from imle.runs.build import build, resolve
+from imle.runs.build import checked_settings, resolve
 from imle.runs.fitted import is_family
+from imle.runs.folder import RunFolder
+from imle.runs.run_data import check_same, read_data, with_condition
 
 
-def run_job(config: dict[str, Any], path: Path, sweep: str | None, is_resuming: bool = False) -> float:
-    try:
-        # Each kind of job imports seconds' worth of libraries that the other does not need.
-        if not is_family(resolve(config["model"].get("_target_"), "model._target_")):
-            splits = _read_data(config)
+@dataclass
+class Job:
+    config: dict[str, Any]
+    folder: RunFolder
+    sweep: str | None = None
+    is_resuming: bool = False
+    checks_data: bool = True
+    fingerprint: str = ""
+
+    def run(self) -> float:
+        """Returns the held-out match distance, or a family's loss."""
+        settings = dict(self.config["model"])
+        kind = resolve(settings.pop("_target_", None), "model._target_")
+        checked_settings(
+            kind, {name: settings[name] for name in settings.keys() - {"function", "fixed"}}, "model"
+        )  # before the slow imports
+        if self.sweep and self.folder.config_file.exists():
+            self._take_up()
+        try:
+            splits = self._read_data()
+            if self.sweep and self.is_resuming and self.folder.report.exists():
+                print(f"{self.folder.path} is done already.", flush=True)
+                return self.folder.read_scores()["loss" if is_family(kind) else "val/match_distance"]
+            # Each kind of job imports seconds' worth of libraries that the other does not need.
+            if is_family(kind):
+                from imle.cli.family_job import run_family_job
+
+                return run_family_job(self, splits)
             from imle.cli.network_job import run_network_job
 
             gc.set_threshold(700)  # Python's own again, now that all is loaded: a long run must not pile up garbage
-            return run_network_job(config, splits, path, sweep, is_resuming)
-        if is_resuming:
-            raise UserError("this run fitted a family in one go, so there is nothing to resume")
-        from imle.cli.family_job import run_family_job
+            return run_network_job(self, splits)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(
+                "the memory ran out: lower estimator.batch_size, estimator.matched, model.width or evaluation.samples"
+            ) from error
 
-        return run_family_job(config, _read_data(config), path, sweep)
-    except (MemoryError, RuntimeError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise UserError(
-            "the memory ran out: lower estimator.batch_size, estimator.matched, model.width or evaluation.samples"
-        ) from error
+    @property
+    def origin(self) -> RunFolder | None:
+        """The run whose model this one starts from: itself once it has a checkpoint, or that of `init`."""
+        if self.is_resuming and self.folder.checkpoint("last").exists():
+            return self.folder
+        return RunFolder(self.config["init"]) if self.config.get("init") else None
 
+    def dashboard(self, splits: Splits) -> AbstractContextManager[Any]:
+        """The logger is built and checked now, and writes once this is entered."""
+        if not self.config["logger"]:
+            return nullcontext()
+        from imle.training.loggers import build_logger, opened
 
-def _read_data(config: dict[str, Any]) -> Splits:
-    splits = build(config["data"], "data")
-    if not isinstance(splits, Splits):
-        raise UserError(f"data._target_ must return imle.data.Splits, not {type(splits).__name__}")
-    return build(config["condition"], "condition", splits) if config["condition"] else splits
+        return opened(
+            build_logger(self.config, self.folder.path), self.config, self.folder.path, self.sweep, splits.is_public
+        )
+
+    def _take_up(self) -> None:
+        """A sweep that is repeated goes on with its jobs."""
+        stored = self.folder.read_config()
+        if "id" in stored.get("logger", {}):
+            self.config["logger"]["id"] = stored["logger"]["id"]
+        if changed := [name for name in self.config if name != "overrides" and self.config[name] != stored.get(name)]:
+            raise UserError(
+                f"{self.folder.path} holds a run with other settings of {changed[0]}: choose another hydra.sweep.dir"
+            )
+        self.is_resuming = True
+
+    def _read_data(self) -> Splits:
+        stored = self.origin.read_checkpoint("last") if self.origin else None
+        splits = read_data(self.config["data"], stored)
+        self.fingerprint = splits.fingerprint()
+        if stored and self.origin is self.folder and self.checks_data:
+            check_same(splits, self.fingerprint, stored)
+        if splits.table and os.environ.get("LOCAL_RANK", "0") == "0":
+            print(splits.schema, flush=True)
+        return with_condition(splits, self.config["condition"])

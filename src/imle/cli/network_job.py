@@ -2,63 +2,82 @@
 
 import shlex
 import sys
-from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import lightning
 import torch
 from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
-from torch import nn
 
-from imle.cli.estimators import build_estimators, build_model
-from imle.data.splits import Splits
+from imle.cli.estimators import build_callbacks, build_estimators, build_model
+from imle.cli.fits import Done, Fits, as_codes
+from imle.cli.job import Job
+from imle.data.splits import Split, Splits
 from imle.errors import UserError
 from imle.methods.autoencoder import Autoencoder
 from imle.metrics.evaluation import Evaluation
 from imle.models.networks.code_space import CodeSpace
-from imle.models.networks.generator import is_image
-from imle.models.sampling import Sampler
 from imle.pairwise import nearest
 from imle.report.figures import run_figures
 from imle.report.page import write_report
-from imle.report.plots import curves
-from imle.report.tables import as_text, score_rows
-from imle.runs.build import build, call
+from imle.report.plots import curves, shows_examples
+from imle.report.scores import as_text, score_rows
+from imle.runs.build import call
 from imle.runs.folder import RunFolder, write_scores
 from imle.runs.networks import restore_weights
+from imle.runs.sampler import DataSampler
+from imle.runs.trained import restore
 from imle.training.budget import Budget
-from imle.training.estimator import Estimator, Interrupted
-from imle.training.fits import Done, Fits
+from imle.training.checkpoints import Interrupted
+from imle.training.estimator import Estimator
 from imle.training.limits import check_fit
+from imle.training.loggers import Dashboard
+from imle.training.snapshots import stored_snapshots
 from imle.training.trainer import make_trainer
 from imle.training.validation import held_out_distance
 
 
-def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: str | None, is_resuming: bool) -> float:
-    folder, trainer = RunFolder(path), make_trainer(config["trainer"], is_image(splits.shape), [])
+def run_network_job(job: Job, splits: Splits) -> float:
+    config, folder, callbacks = job.config, job.folder, build_callbacks(job.config)
+    trainer = make_trainer(config["trainer"], splits.schema.is_image, [])
     is_first, device = trainer.is_global_zero, trainer.strategy.root_device
-    if is_first and not is_resuming:
+    if is_first and not job.is_resuming:
         folder.check_unused()
-    remote = build(config["logger"], "logger") if config["logger"] and is_first else None
-    if remote:
-        config["logger"]["id"] = remote.id
+    remote = job.dashboard(splits) if is_first else nullcontext()
     lightning.seed_everything(config["seed"], verbose=False)
-    model = build_model(config, splits, device, trainer.num_devices)
-    estimators = build_estimators(config, model, splits)
-    _check(config, estimators, splits, trainer, sweep)
+    if job.origin:
+        start = restore(job.origin, "last", config["trust"])
+        model, splits = start.inner.train(), splits.for_model(start.schema, start.condition)
+    else:
+        model = build_model(config, splits, device, trainer.num_devices)
+    estimators = build_estimators(config, model)
+    _check(config, estimators, splits, trainer, job.sweep)
     evaluation = call(
         Evaluation, config["evaluation"], "evaluation", splits, trained_on=config["distance"].get("network")
     )
-    if is_resuming:
-        _check_resumable(folder, model, estimators, splits, Budget.of(config["trainer"]))
+    if job.origin is folder:
+        _check_resumable(folder, estimators, Budget.of(config["trainer"]))
+    elif job.origin and job.origin.checkpoint("codes").exists():
+        restore_weights(
+            estimators[0].get_submodule("encoder"),
+            job.origin.read_checkpoint("codes")["training"]["weights"],
+            "encoder.",
+        )
 
     with ExitStack() as stack:
         if is_first:
-            stack.enter_context(folder.writing(config, is_new=not is_resuming))
-        dashboard = stack.enter_context(remote.run(path, config, sweep)) if remote else None
-        fits = Fits(folder, config["trainer"], config["validations"], splits, dashboard, is_resuming)
+            stack.enter_context(folder.writing(config, is_new=not job.is_resuming))
+        dashboard = stack.enter_context(remote)
+        fits = Fits(
+            folder,
+            config["trainer"],
+            config["validations"],
+            splits,
+            job.fingerprint,
+            callbacks,
+            dashboard,
+            job.is_resuming,
+        )
         try:
             if isinstance(model, CodeSpace) and isinstance(estimators[0], Autoencoder):
                 done = fits.in_code_space(model, estimators[0], estimators[1], config["codes"]["share"])
@@ -66,7 +85,7 @@ def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: s
                 done = fits.directly(estimators[0])
         except Interrupted:
             if is_first:
-                print(f"Stopped. To go on: imle-train {shlex.quote(f'resume={path}')}", file=sys.stderr)
+                print(f"Stopped. To go on: imle-train {shlex.quote(f'resume={folder.path}')}", file=sys.stderr)
             raise
         if torch.distributed.is_initialized():  # or the metrics would wait for ranks that have left
             torch.distributed.destroy_process_group()
@@ -74,21 +93,32 @@ def run_network_job(config: dict[str, Any], splits: Splits, path: Path, sweep: s
             return 0.0
         print("Scoring…", flush=True)
         restore_weights(model, folder.read_checkpoint("last")["state_dict"])
-        latent_dim = None if isinstance(model, CodeSpace) else estimators[0].sampler.latent_dim
-        sampler = Sampler(model.to(device), latent_dim, estimators[0].sampler.columns)
-        scores = {"epochs": done.used.epochs, "seconds": done.used.seconds}
-        scores["val/match_distance"] = held_out_distance(sampler, splits.validation, config["seed"])
-        samples = evaluation.draw(sampler)
-        scores |= evaluation.score_model(sampler, samples)
-        write_scores(folder.scores_file, scores)
-        figures = run_figures(sampler, samples, splits, done.snapshots) | {"curves": curves(folder.read_history())}
-        folder.save_figures(figures)
-        if remote:
-            remote.log_results(dashboard, scores, figures, done.used.epochs - 1)
-        write_report(folder)
+        latent_dim = None if isinstance(model, CodeSpace) else estimators[0].network.latent_dim
+        scores = _report(
+            DataSampler(model.to(device), latent_dim, splits.schema), job, splits, evaluation, done, dashboard
+        )
     print(f"\n{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     print(f"Pictures: {folder.figures}\nReport:   {folder.report}", flush=True)
     return scores["val/match_distance"]
+
+
+def _report(
+    sampler: DataSampler, job: Job, splits: Splits, evaluation: Evaluation, done: Done, dashboard: Dashboard | None
+) -> dict[str, float]:
+    folder, scores = job.folder, {"epochs": done.used.epochs, "seconds": done.used.seconds}
+    scores["val/match_distance"] = held_out_distance(
+        sampler.encoded_as(splits.schema), splits.validation, job.config["seed"]
+    )
+    scores |= evaluation.score_model(sampler)
+    figures = run_figures(sampler, splits, stored_snapshots(folder)) | {
+        "curves": curves(folder.read_history(), done.prior_from)
+    }
+    write_scores(folder.scores_file, scores)
+    folder.save_figures(figures)
+    if dashboard:
+        dashboard.log_results(scores, figures, int(done.used.epochs) - 1)
+    write_report(folder, [name for name, picture in figures.items() if shows_examples(picture)])
+    return scores
 
 
 def _check(
@@ -106,53 +136,43 @@ def _check(
             "add trainer.strategy=ddp_spawn, or let SLURM start them with hydra/launcher=submitit_slurm"
         )
     for estimator in estimators:
-        examples = splits.train
+        data = splits
         if estimator is not estimators[0]:  # it will fit codes
-            examples = replace(
-                examples, values=torch.zeros(1, *estimator.sampler.footprint.shape).expand(len(examples), -1)
-            )
-        estimator.check(examples, trainer.world_size)
+            codes = torch.zeros(1, *estimator.network.shape).expand(len(splits.train), -1)
+            data = as_codes(Split(codes, conditions=splits.train.conditions), splits)
+        estimator.check(data, trainer.world_size)
         check_fit(
             estimator,
-            examples,
+            data.train,
             device,
             trainer.num_devices,
             "codes" if isinstance(estimator, Autoencoder) else "estimator",
         )
         if not estimator.automatic_optimization and (trainer.accumulate_grad_batches > 1 or trainer.gradient_clip_val):
-            raise UserError("the GAN baseline has no gradient accumulation or clipping")
+            raise UserError(
+                f"{type(estimator).__name__} takes its own steps, with no gradient accumulation or clipping"
+            )
     if len(estimators) > 1:
         Budget.of(config["trainer"]).part(config["codes"]["share"])
-    if config["distance"].get("network") and not is_image(splits.shape):
+    if config["distance"].get("network") and not splits.schema.is_image:
         raise UserError(f"a perceptual distance is for images, but the data have shape {splits.shape}")
     if config["estimator"].get("matcher") == "keops":  # it finds out what it lacks only when it compiles
         probe = splits.train[:2].to(device)
         nearest(probe, probe, backend="keops")
 
 
-def _check_resumable(
-    folder: RunFolder, model: nn.Module, estimators: list[Estimator], splits: Splits, budget: Budget
-) -> None:
+def _check_resumable(folder: RunFolder, estimators: list[Estimator], budget: Budget) -> None:
     """Before anything in the folder changes."""
-    used, path = Done().used, folder.checkpoint("last")
-    if not path.exists():
-        return
-    stored = folder.read_checkpoint("last")
+    used, path, stored = Done().used, folder.checkpoint("last"), folder.read_checkpoint("last")
     try:
         estimator = {type(estimator).__name__: estimator for estimator in estimators}[stored["training"]["estimator"]]
-        for module, weights, prefix in (
-            (estimator, stored["training"]["weights"], ""),
-            (model, stored["state_dict"], "generator."),
-        ):
-            if _shapes(module.state_dict(prefix=prefix)) != _shapes(weights):
-                raise KeyError(prefix)
+        if _shapes(estimator.state_dict()) != _shapes(stored["training"]["weights"]):
+            raise KeyError("weights")
         if estimator is not estimators[0]:
             used = Done.of(folder.read_checkpoint("codes")).used
         used += Done.of(stored).used
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} does not hold the training state of the model that config.yaml describes") from error
-    if (count := stored["training"]["examples"]) != len(splits.train):
-        raise UserError(f"the run trained on {count:,} examples, and its data now have {len(splits.train):,}")
     if used.epochs > budget.epochs or used.steps > budget.steps:
         raise UserError(
             f"the run has done {used.epochs:,} epochs and {used.steps:,} steps: a new budget is the new total"

@@ -1,77 +1,46 @@
-"""`resume=RUN`: going on with a run under its stored config, which may not name anything but imle's own parts."""
+"""`resume=RUN`: going on with a run under its stored config."""
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
-from imle.cli.config import BUDGETS, check_config, typed_names
+from imle.cli.arguments import for_hydra
+from imle.cli.config import BUDGETS, budget_overrides, check_config, parsed_settings, typed_settings
+from imle.cli.stored import check_targets
 from imle.errors import UserError
 from imle.runs.folder import RunFolder
 
 _CHANGEABLE = (
     *(f"trainer.{name}" for name in (*BUDGETS, "accelerator", "devices", "num_nodes", "strategy")),
-    *("data.root", "data.path", "logger.mode"),
+    *(f"data.{name}" for name in ("root", "path", "separator", "decimal", "header", "quotes", "sheet")),
+    "logger.mode",
 )
-_ESTIMATORS = ("IMLE", "MMD", "GAN", "AdaptiveRematching", "Rejection", "training.loggers.WeightsAndBiases")
 
 
 def resume(arguments: list[str]) -> None:
-    typed = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    folder, trusted = RunFolder(typed.pop("resume")), typed.pop("trust", "").split(",")
+    typed = typed_settings(arguments)
+    folder, trusted = RunFolder(typed.pop("resume")), typed.pop("trust", "")
+    checks_data = typed.pop("check_data", "true").lower() != "false"
     for name in typed.keys() - set(_CHANGEABLE):
         raise UserError(
-            f"a resumed run keeps its config, so {name} cannot be given. These can: {', '.join(_CHANGEABLE)}"
+            f"a resumed run keeps its config, so {name} cannot be given: init=RUN starts a new one from its weights. "
+            f"These can: {', '.join(_CHANGEABLE)}"
         )
-    config = folder.read_config()
-    del config["format_version"]
-    changes = [f"{'+' * (name == 'trainer.max_steps')}{name}={value}" for name, value in typed.items()]
-    check_config(config, [])
-
-    from imle.cli.job import run_job
-    from imle.runs.trained import stored_data
-
-    config["data"] = stored_data(config)
-    for name, value in typed.items():
+    config: dict[str, Any] = folder.read_config() | {"data": folder.data_settings(), "trust": trusted or None}
+    if not (config["data"] and "trainer" in config):
+        origin = "fitted in one go" if config["data"] else "saved from Python"
+        raise UserError(f"{folder.path} was {origin}, so there is nothing to resume")
+    check_config(config)
+    changes = for_hydra([f"{'+' * (name == 'trainer.max_steps')}{name}={value}" for name, value in typed.items()])
+    settings = parsed_settings([*changes, *budget_overrides(typed)])
+    for name, value in settings.items():
         section, _, key = name.partition(".")
-        config[section][key] = value if section == "data" else _parsed(value)
-    check_config(config, changes)
-    _check_targets(config, _own_targets() | set(trusted))
-    replaced = set(typed) | (
-        {f"trainer.{name}" for name in BUDGETS} if typed_names(changes) & set(_CHANGEABLE[:3]) else set()
-    )
-    config["overrides"] = [old for old in config.get("overrides", []) if not typed_names([old]) & replaced] + changes
+        config[section][key] = value
+    check_config(config)
+    check_targets(config, trusted.split(","))
+    config["overrides"] = [
+        old for old in config.get("overrides", []) if not typed_settings([old]).keys() & settings
+    ] + changes
     print(f"Resuming {folder.path}", file=sys.stderr)
-    run_job(config, folder.path, sweep=None, is_resuming=True)
+    from imle.cli.job import Job
 
-
-def _parsed(value: str) -> Any:
-    if value.startswith("[") and all(map(str.isdecimal, parts := value.strip("[]").replace(" ", "").split(","))):
-        return list(map(int, parts))
-    return None if value == "null" else int(value) if value.isdecimal() else value
-
-
-def _own_targets() -> set[str]:
-    import torch
-
-    import imle.data
-    import imle.models
-    import imle.objectives
-
-    exported = {
-        f"{package.__name__}.{name}"
-        for package in (imle.data, imle.models, imle.objectives)
-        for name in package.__all__
-    }
-    optimizers = {f"torch.optim.{kind.__name__}" for kind in vars(torch.optim).values() if isinstance(kind, type)}
-    return exported | optimizers | {f"imle.{name}" for name in _ESTIMATORS}
-
-
-def _check_targets(settings: object, allowed: Iterable[str]) -> None:
-    """Building a config imports and calls whatever it names under these two keys."""
-    for key, value in settings.items() if isinstance(settings, dict) else ():
-        if key in ("_target_", "function") and not (isinstance(value, str) and value and value in allowed):
-            raise UserError(
-                f"this run's config names {value!r}, which is not part of imle, and resuming would run its code. "
-                f"If it is yours, add trust={value}"
-            )
-        _check_targets(value, allowed)
+    Job(config, folder, is_resuming=True, checks_data=checks_data).run()

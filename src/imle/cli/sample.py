@@ -1,6 +1,6 @@
 """`imle-sample`"""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 
@@ -18,6 +18,7 @@ def sample(
     device: str = "auto",
     trust: str = "",
     overwrite: bool = False,
+    data: dict[str, Any] | None = None,
 ) -> None:
     """Draws samples from a trained model.
 
@@ -26,15 +27,17 @@ def sample(
 
     out ends in .png for one picture, in .npy or .csv for the values, or names a folder for a PNG each.
     A conditional model draws n samples for each label, or for each condition in a table, an .npy file, an image
-    or a folder of images.
+    or a folder of images. A table is read as the run's was, unless data.decimal=, data.separator=, … say otherwise.
     """
     path = output_path(out, overwrite)
     from imle.data.given import read_given
+    from imle.data.schema import Dialect
     from imle.report.samples import write_samples
+    from imle.runs.build import call
     from imle.runs.trained import load
 
     sampler = load(run, checkpoint, device, trust)
-    given = read_given(sampler.condition, label, condition)
+    given = read_given(sampler.condition, sampler.schema, label, condition, call(Dialect, data or {}, "data"))
     total = write_samples(sampler, n, seed, path, out.endswith("/") or path.is_dir(), given)
     print(f"Wrote {total:,} samples to {path}")
 

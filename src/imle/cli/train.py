@@ -16,28 +16,40 @@ from omegaconf.errors import OmegaConfBaseException
 
 from imle.cli.arguments import for_hydra
 from imle.cli.commands import reporting_errors, tune_process
-from imle.cli.config import check_numbers, explain, plain_config
+from imle.cli.composer import composing
+from imle.cli.config import explain, plain_config
+from imle.cli.resume import resume
 from imle.errors import UserError
+from imle.runs.folder import RunFolder
 
 _at_exit = ExitStack()
 
 
 def main(conf: Path | None = None) -> None:
-    package = Path(__file__).resolve().parents[1]
-    # A wheel carries the configs inside the package; an editable install reads the checkout's.
-    conf = conf or next(path for path in (package / "conf", package.parents[1] / "conf") if path.is_dir())
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors arrive here, rather than as Hydra's tracebacks
     tune_process()
     with reporting_errors(), _at_exit:
-        if any(argument.startswith("resume=") for argument in sys.argv):
-            from imle.cli.resume import resume
-
-            return resume(sys.argv[1:])
-        sys.argv[1:] = for_hydra(sys.argv[1:])
+        arguments, sys.argv[1:] = sys.argv[1:], for_hydra(sys.argv[1:])
         try:
-            hydra.main(str(conf.resolve()), "config", version_base="1.3")(train)()
+            if any(argument.startswith("resume=") for argument in arguments):
+                return resume(arguments)
+            with composing():
+                hydra.main(str((conf or _own_conf()).resolve()), "config", version_base="1.3")(train)()
         except (HydraException, OmegaConfBaseException) as error:
             raise UserError(explain(error)) from error
+
+
+def compose(*overrides: str) -> dict[str, Any]:
+    """The config that a job with these arguments would get."""
+    quoted = for_hydra(list(overrides))
+    with composing(), hydra.initialize_config_dir(str(_own_conf()), version_base="1.3"):
+        return plain_config(hydra.compose("config", quoted), quoted)
+
+
+def _own_conf() -> Path:
+    """A wheel carries the configs inside the package; an editable install reads the checkout's."""
+    package = Path(__file__).resolve().parents[1]
+    return next(path for path in (package / "conf", package.parents[1] / "conf") if path.is_dir())
 
 
 def train(config: DictConfig) -> float:
@@ -46,18 +58,11 @@ def train(config: DictConfig) -> float:
     folder, overrides = Path(context.runtime.output_dir), list(context.overrides.task)
     sweep = Path(context.sweep.dir).resolve().name if context.mode == RunMode.MULTIRUN else None
     try:
-        if not sweep:
-            check_numbers(config, overrides)
         plain = plain_config(config, overrides)
         plain["choices"] = {group: context.runtime.choices[group] for group in ("data", "model", "estimator")}
-        if (
-            plain["choices"]["data"] in ("table", "folder")
-            and not Path(str(plain["data"]["path"])).expanduser().exists()
-        ):
-            raise UserError(f"there is no file or folder {plain['data']['path']}")
-        from imle.cli.job import run_job
+        from imle.cli.job import Job
 
-        return run_job(plain, folder, sweep)
+        return Job(plain, RunFolder(folder), sweep).run()
     except (UserError, OSError, OmegaConfBaseException) as error:
         if sweep:  # the other jobs go on, and Hydra raises the first failure at the end
             print(f"Job {folder.name} failed: {error}", file=sys.stderr)
@@ -76,7 +81,7 @@ class SweepTable(Callback):
         _at_exit.callback(self._show, Path(config.hydra.sweep.dir))
 
     def _show(self, sweep: Path) -> None:
-        from imle.report.tables import compare_jobs
+        from imle.report.sweeps import compare_jobs
 
         if sweep.is_dir() and any(path.is_dir() for path in sweep.iterdir()):
             print(f"\n{compare_jobs(sweep)}\n\nAll scores: {sweep / 'summary.csv'}", flush=True)

@@ -1,6 +1,6 @@
 """Images in .npy or .npz files, in the layouts and ranges that people save."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from imle.data.pictures import fit
+from imle.data.pixel_range import Range, black_and_white
 from imle.data.sources import reading
 from imle.errors import UserError
 
@@ -41,7 +42,19 @@ def read_arrays(path: Path) -> list[dict[str, np.ndarray]]:
     return parts
 
 
-def as_images(array: np.ndarray, path: Path, size: tuple[int, int] | None = None, grey: bool = False) -> Tensor:
+def range_of(arrays: Sequence[np.ndarray], path: Path) -> Range | None:
+    """Black and white, for all of a file's splits together. None for bytes."""
+    if any(array.dtype.kind not in "buif" or not array.size for array in arrays):
+        return None  # `as_images` refuses them
+    low, high = float(np.min([array.min() for array in arrays])), float(np.max([array.max() for array in arrays]))
+    if not np.isfinite(high - low):
+        raise UserError(f"the images of {path} hold NaN or infinity")
+    return None if arrays[0].dtype == np.uint8 and high > 1 else black_and_white(low, high, path)
+
+
+def as_images(
+    array: np.ndarray, path: Path, ends: Range | None, size: tuple[int, int] | None = None, grey: bool = False
+) -> Tensor:
     """(n, height, width), or with 1, 3 or 4 channels first or last, to bytes (n, channels, height, width)."""
     if array.ndim == 3:
         array = array[..., None]
@@ -51,12 +64,12 @@ def as_images(array: np.ndarray, path: Path, size: tuple[int, int] | None = None
         raise UserError(
             f"{path} holds {array.dtype} of shape {array.shape}, not images: (n, height, width[, 3]) is one way"
         )
-    black, white = _range(array, path)
+    black, white = ends or (0, 255)
     channels = 1 if grey or array.shape[3] == 1 else 3
     images = torch.empty(len(array), channels, *(size or array.shape[1:3]), dtype=torch.uint8)
     piece = max(1, 2**22 // array[0].size)
     for start in range(0, len(array), piece):
-        values = (array[start : start + piece].astype(np.float32) - black) / (white - black)
+        values = (array[start : start + piece] - np.float32(black)) / (white - black)
         if values.shape[3] == 4:
             values = 1 - values[..., 3:] * (1 - values[..., :3])
         if values.shape[3] > channels:
@@ -72,14 +85,3 @@ def as_images(array: np.ndarray, path: Path, size: tuple[int, int] | None = None
 def _find(arrays: Mapping[str, np.ndarray], names: tuple[str, ...], parts: tuple[str, ...]) -> np.ndarray | None:
     keys = (key.strip("_") for name in names for part in parts for key in (f"{name}_{part}", f"{part}_{name}"))
     return next((arrays[key] for key in keys if key in arrays), None)
-
-
-def _range(array: np.ndarray, path: Path) -> tuple[float, float]:
-    """The values of black and white."""
-    low, high = float(array.min()), float(array.max())
-    if array.dtype == np.uint16 and high > 255:
-        return 0, 65535
-    for black, white in (0, 1), (-1, 1), (0, 255):
-        if black - 1e-3 <= low <= high <= white + 1e-3:
-            return black, white
-    raise UserError(f"the values of {path} run from {low:g} to {high:g}: scale them to 0…1, -1…1 or 0…255")

@@ -30,6 +30,7 @@ def cifar10(root: str | Path | None = None, mirrors: Sequence[str] | None = None
         train.subset(slice(boundary)),
         train.subset(slice(boundary, None)),
         _as_split(test_images, test_labels),
+        is_public=True,
     )
 
 

@@ -9,7 +9,6 @@ from torch.nn.functional import interpolate
 
 from imle.data.splits import Split, Splits
 from imle.errors import UserError
-from imle.models.networks.generator import is_image
 
 
 def with_labels(splits: Splits) -> Splits:
@@ -21,7 +20,7 @@ def with_labels(splits: Splits) -> Splits:
 
 def with_low_resolution(splits: Splits, factor: Annotated[int, Field(ge=2)] = 4) -> Splits:
     """Super-resolution: the model is given each image shrunk by `factor`, by averaging."""
-    if not is_image(splits.shape) or min(splits.shape[1:]) < factor:
+    if not splits.schema.is_image or min(splits.shape[1:]) < factor:
         raise UserError(f"data of shape {splits.shape} cannot be shrunk by {factor}")
     size, piece = [side // factor for side in splits.shape[1:]], max(1, 2**22 // splits.train[0].numel())
 

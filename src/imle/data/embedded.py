@@ -18,7 +18,7 @@ def digits() -> Splits:
     everything = Split(torch.tensor(bunch.images[:, None] / 16, dtype=torch.float32), torch.tensor(bunch.target))
     order = torch.randperm(len(everything), generator=torch.Generator().manual_seed(0))
     train, validation, test = map(everything.subset, order.tensor_split([-600, -300]))
-    return Splits(train, validation, test)
+    return Splits(train, validation, test, is_public=True)
 
 
 def gaussian_grid(
@@ -45,4 +45,4 @@ def gaussian_grid(
         chosen = torch.multinomial(weights, count, replacement=True, generator=rng)
         return Split(modes[chosen] + scale * torch.randn(count, 2, generator=rng))
 
-    return Splits(draw(size), draw(size // 4), draw(size // 4), modes=modes, mode_scale=scale)
+    return Splits(draw(size), draw(size // 4), draw(size // 4), modes=modes, mode_scale=scale, is_public=True)

@@ -62,7 +62,7 @@ def _read_set(name: str, root: str | Path | None, mirrors: Sequence[str] | None)
     ]
     train, test = _read_split(*paths[:2]), _read_split(*paths[2:])
     boundary = len(train) * 5 // 6
-    return Splits(train.subset(slice(boundary)), train.subset(slice(boundary, None)), test)
+    return Splits(train.subset(slice(boundary)), train.subset(slice(boundary, None)), test, is_public=True)
 
 
 def _read_split(images_path: Path, labels_path: Path) -> Split:

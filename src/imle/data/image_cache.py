@@ -4,13 +4,13 @@ import hashlib
 import json
 import math
 import os
-import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,15 +18,33 @@ from torch import Tensor
 from tqdm import tqdm
 
 from imle.data.listing import File
-from imle.data.pictures import own_pixel_limit, read_picture
+from imle.data.pictures import DEEP_ENDINGS, deep_extremes, own_pixel_limit, read_picture
+from imle.data.pixel_range import Range
 from imle.errors import UserError
-from imle.files import cache_folder, replacing
+from imle.files import cache_folder, replacing, require_disk
 
 _DECODER = 1  # part of the key: raise it when `read_picture` changes
 _AHEAD, _TASK = 512, 8  # images that may wait for the writer, and that a thread takes at once
 
 
-def decoded(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> tuple[Tensor, dict[str, str]]:
+def extremes(folder: Path, files: Sequence[File]) -> Range | None:
+    """Over the images of more than 8 bits, if there are any. Each file is looked at once."""
+    path, known = cache_folder() / "images" / f"{_digest(os.fsdecode(folder.resolve()))}.json", {}
+    with suppress(OSError, ValueError):
+        known = json.loads(path.read_bytes())
+    keys = {f"{file.name} {file.stamp}": file for file in files if file.name.lower().endswith(DEEP_ENDINGS)}
+    if fresh := [key for key in keys if key not in known]:
+        with own_pixel_limit(), warnings.catch_warnings(action="ignore"):
+            known |= dict(zip(fresh, _in_threads(deep_extremes, folder, [keys[key] for key in fresh]), strict=True))
+        with replacing(path) as partial:
+            partial.write_text(json.dumps({key: known[key] for key in keys}))
+    found = [value for key in keys for value in known[key] or ()]
+    return (min(found), max(found)) if found else None
+
+
+def decoded(
+    folder: Path, files: Sequence[File], shape: tuple[int, ...], ends: Range | None
+) -> tuple[Tensor, dict[str, str]]:
     """The files that can be read, as bytes (n, *shape), and what is wrong with each of the others, by name.
 
     Only files that are new or changed since the last call are decoded.
@@ -35,21 +53,27 @@ def decoded(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> tupl
 
     home = cache_folder() / "images" / _digest([os.fsdecode(folder.resolve()), shape, _DECODER])
     home.mkdir(parents=True, exist_ok=True)
-    keys = [f"{file.name} {file.stamp}" for file in files]
+    keys = [f"{file.name} {file.stamp} {ends or ''}".strip() for file in files]
+
+    def decode(path: str) -> np.ndarray | str:
+        try:
+            return read_picture(path, shape, ends)
+        except UserError as error:
+            return str(error)
+
     with FileLock(home / "lock"):  # the jobs of a sweep, and the ranks of a job, decode once between them
         known, old = _read_cache(home, shape)
         with own_pixel_limit(), warnings.catch_warnings(action="ignore"):  # of odd metadata
             fresh = [file for file, key in zip(files, keys, strict=True) if key not in known]
             # Broken files are tried again each time, and rewrite nothing if they still are broken.
             if old is not None and list(known) == [key for key in keys if key in known] and len(fresh) <= _AHEAD:
-                results = list(_decode_all(folder, fresh, shape))
+                results = list(_in_threads(decode, folder, fresh))
                 if all(isinstance(result, str) for result in results):
                     return _as_tensor(old), {file.name: str(said) for file, said in zip(fresh, results, strict=True)}
                 pictures = iter(results)
             else:
-                pictures = _decode_all(folder, fresh, shape)
-            if (needed := len(files) * math.prod(shape)) > shutil.disk_usage(home).free:
-                raise UserError(f"{home} lacks room for {needed / 1e9:,.1f} GB: lower data.size, or set XDG_CACHE_HOME")
+                pictures = _in_threads(decode, folder, fresh)
+            require_disk(home, len(files) * math.prod(shape), "lower data.size, or set XDG_CACHE_HOME")
             kept, broken, name = [], {}, _digest(keys)
             with replacing(home / f"{name}.bytes") as partial, partial.open("wb") as output:
                 for file, key in zip(files, keys, strict=True):
@@ -78,17 +102,11 @@ def _read_cache(home: Path, shape: tuple[int, ...]) -> tuple[dict[str, int], np.
     return {key: row for row, key in enumerate(index["keys"])}, values
 
 
-def _decode_all(folder: Path, files: Sequence[File], shape: tuple[int, ...]) -> Iterator[np.ndarray | str]:
-    """In threads: Pillow lets go of the interpreter while it decodes and resizes."""
+def _in_threads(read: Callable[[str], Any], folder: Path, files: Sequence[File]) -> Iterator[Any]:
+    """Pillow lets go of the interpreter while it decodes and resizes."""
 
-    def decode_some(start: int) -> list[np.ndarray | str]:
-        return list(map(decode, files[start : start + _TASK]))
-
-    def decode(file: File) -> np.ndarray | str:
-        try:
-            return read_picture(f"{folder}/{file.name}", shape)
-        except UserError as error:
-            return str(error)
+    def decode_some(start: int) -> list[Any]:
+        return [read(f"{folder}/{file.name}") for file in files[start : start + _TASK]]
 
     workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     progress = tqdm(total=len(files), desc="Decoding", unit=" images", delay=2, disable=None)

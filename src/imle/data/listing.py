@@ -12,16 +12,20 @@ from imle.errors import UserError
 
 ROLES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 _UNREADABLE = {".heic", ".heif", ".jxl", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 4, 5000
 
 
 class File(NamedTuple):
     name: str  # within the folder, with / between the parts
     stamp: tuple[int, ...]  # changes whenever the file does
 
+    @property
+    def key(self) -> int:
+        """64 random bits that depend on nothing but the name."""
+        return int.from_bytes(hashlib.sha1(os.fsencode(self.name), usedforsecurity=False).digest()[:8])
+
 
 def list_images(folder: Path) -> list[File]:
-    """At any depth, and in a shuffled order that depends on nothing but their names. Hidden ones are left out."""
+    """At any depth, and in the order of their keys. Hidden ones are left out, and so are the figures of runs."""
     found = list(_walk(str(folder), "", set()))
     files = [file for file in found if _ending(file.name) in ENDINGS]
     if others := [file.name for file in found if _ending(file.name) in _UNREADABLE]:
@@ -31,7 +35,7 @@ def list_images(folder: Path) -> list[File]:
         logging.getLogger(__name__).warning(f"{message}. They are left out.")
     if not files:
         raise UserError(f"{folder} holds no images: it has no JPEG, PNG, WebP, AVIF, BMP, GIF or TIFF file")
-    return sorted(files, key=lambda file: hashlib.sha1(os.fsencode(file.name), usedforsecurity=False).digest())
+    return sorted(files, key=lambda file: file.key)
 
 
 def roles_and_classes(names: Sequence[str]) -> tuple[list[int], list[str] | None]:
@@ -48,18 +52,6 @@ def roles_and_classes(names: Sequence[str]) -> tuple[list[int], list[str] | None
     return [role or 0 for role in roles], [path[0] for path in paths] if has_classes else None
 
 
-def split_sizes(counts: Sequence[int], source: Path) -> list[int]:
-    """For the counts that are marked train, validation and test. A tenth of the first stands in for a missing one."""
-    held_out = min(_MOST_HELD_OUT, max(_FEWEST_HELD_OUT, counts[0] // 10))
-    sizes = [counts[0] - held_out * list(counts[1:]).count(0), counts[1] or held_out, counts[2] or held_out]
-    if min(sizes) < _FEWEST_HELD_OUT:
-        raise UserError(
-            f"{source} has {sum(counts):,} images, and at least {_FEWEST_HELD_OUT} each are needed to train, "
-            "to validate and to test"
-        )
-    return sizes
-
-
 def _ending(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
@@ -70,6 +62,8 @@ def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[File]:
     visited.add(real)
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: (entry.is_symlink(), entry.name))
+    if {"config.yaml", "checkpoints"} <= {entry.name for entry in entries}:
+        entries = [entry for entry in entries if entry.name not in ("figures", "wandb")]
     for entry in entries:
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
             continue

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from imle.data.pixel_range import Range
 from imle.errors import UserError
 
 ENDINGS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
+DEEP_ENDINGS = (".png", ".tif", ".tiff")  # of the formats that may have more than 8 bits
 MOST_PIXELS = 250_000_000
 # By content, whatever the ending says. Some others, such as EPS, would run a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
@@ -29,9 +31,28 @@ def own_pixel_limit() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = before
 
 
-def read_picture(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
-    """The largest central part of the proportions of `shape`, as bytes (1 or 3, height, width)."""
+def read_picture(path: str | Path, shape: tuple[int, ...], ends: Range | None = None) -> np.ndarray:
+    """The largest central part of the proportions of `shape`, as bytes (1 or 3, height, width).
+
+    `ends` are black and white in an image of more than 8 bits; by default those of its type.
+    """
     channels, height, width = shape
+    with _opened(path) as image:
+        picture = _viewed(image, width, height, ends)
+    return np.atleast_3d(np.asarray(picture.convert("L") if channels == 1 else picture)).transpose(2, 0, 1)
+
+
+def deep_extremes(path: str | Path) -> Range | None:
+    """The least and the greatest value of an image of more than 8 bits."""
+    with suppress(UserError), _opened(path) as image:  # `read_picture` will say what is wrong
+        if image.mode.startswith(("I", "F")):
+            values = _deep_values(image)
+            return float(values.min()), float(values.max())
+    return None
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
     try:
         # With a large buffer: each of Pillow's many small reads would hand the interpreter to another thread.
         with Path(path).open("rb", buffering=2**18) as file, Image.open(file, formats=_FORMATS) as image:
@@ -39,14 +60,13 @@ def read_picture(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
                 raise UserError(
                     f"{path} has {image.width:,} x {image.height:,} pixels, and the limit is {MOST_PIXELS:,}"
                 )
-            picture = _viewed(image, width, height)
+            yield image
     except UserError:
         raise
     except UnidentifiedImageError as error:
         raise UserError(f"{path} is empty, or not an image") from error
     except Exception as error:  # damaged bytes fail in too many ways to list
         raise UserError(f"{path} is truncated or cannot be read ({error})") from error
-    return np.atleast_3d(np.asarray(picture.convert("L") if channels == 1 else picture)).transpose(2, 0, 1)
 
 
 def fit(image: Image.Image, width: int, height: int, box: tuple[float, ...] | None = None) -> Image.Image:
@@ -57,7 +77,7 @@ def fit(image: Image.Image, width: int, height: int, box: tuple[float, ...] | No
     return image.resize((width, height), Image.Resampling.BICUBIC, crop, reducing_gap=2)
 
 
-def _viewed(image: Image.Image, width: int, height: int) -> Image.Image:
+def _viewed(image: Image.Image, width: int, height: int, ends: Range | None) -> Image.Image:
     orientation, profile = image.getexif().get(_ORIENTATION, 1), image.info.get("icc_profile")
     if image.format == "TIFF":  # it is turned as it loads
         image, orientation = ImageOps.exif_transpose(image), 1
@@ -66,7 +86,7 @@ def _viewed(image: Image.Image, width: int, height: int) -> Image.Image:
     # A JPEG can be decoded at a half, a quarter or an eighth of its size, for a fraction of the work.
     scale = max(width / image.width, height / image.height)
     draft = image.draft(None, (math.ceil(scale * image.width), math.ceil(scale * image.height)))
-    small = fit(_in_bytes(image), width, height, draft and draft[1])
+    small = fit(_in_bytes(image, ends), width, height, draft and draft[1])
     if small.mode in ("LA", "RGBA"):
         opaque = _in_srgb(small.convert(small.mode.removesuffix("A")), profile)
         small = Image.composite(opaque, Image.new("RGB", small.size, "white"), small.getchannel("A"))
@@ -79,10 +99,17 @@ def _viewed(image: Image.Image, width: int, height: int) -> Image.Image:
     return ImageOps.exif_transpose(small)
 
 
-def _in_bytes(image: Image.Image) -> Image.Image:
+def _deep_values(image: Image.Image) -> np.ndarray:
+    if not np.isfinite(values := np.asarray(image)).all():
+        raise ValueError("it holds NaN or infinity")
+    return values
+
+
+def _in_bytes(image: Image.Image, ends: Range | None) -> Image.Image:
     """Pillow's own conversion clips 16 bits to 8, which leaves nearly everything white."""
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
+        black, white = ends or (0, 1 if image.mode == "F" else 65535)
+        values = (_deep_values(image) - float(black)) * (255 / (white - black))
         return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         return image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")

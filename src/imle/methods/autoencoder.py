@@ -7,15 +7,16 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from imle.data.splits import Split
+from imle.data.splits import Split, Splits
 from imle.errors import UserError
 from imle.methods.variants import Share
 from imle.models.networks.encoder import Encoder
-from imle.models.sampling import evaluating
+from imle.models.sampling import Sampler, evaluating
 from imle.objectives import Distance, Euclidean, Loss
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=2e-3, betas=(0.9, 0.99))
+_VALIDATED = 1000
 
 
 class Autoencoder(Estimator):
@@ -29,7 +30,7 @@ class Autoencoder(Estimator):
     The other arguments are as for `IMLE`.
     """
 
-    shares_work = True
+    shares_work, takes_conditions = True, False
 
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
@@ -48,17 +49,17 @@ class Autoencoder(Estimator):
         seed: int | None = None,
     ) -> None:
         super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
-        self.encoder = Encoder(self.sampler.footprint.shape, self.sampler.latent_dim, encoder_width)
+        self.encoder = Encoder(self.network.shape, self.network.latent_dim, encoder_width)
         self.noise, self.distance, self.loss = noise, distance or Euclidean(), loss or Loss()
 
-    def check(self, examples: Split, processes: int) -> None:
-        super().check(examples, processes)
+    def check(self, data: Splits, processes: int) -> None:
+        super().check(data, processes)
         self.loss.check(self.generator)
-        if min(self.batch_size, len(examples)) < 2 * processes:
+        if min(self.batch_size, len(data.train)) < 2 * processes:
             raise UserError("codes are standardised within a batch, which needs two examples on each device")
 
     def configure_optimizers(self) -> Any:
-        return self.make_optimizer(nn.ModuleList([self.encoder, self.generator]))
+        return self.schedule.optimizer(nn.ModuleList([self.encoder, self.generator]), self.trainer)
 
     def prepare(self) -> None:
         some = self.examples.glimpse()[:].to(self.device)
@@ -66,14 +67,21 @@ class Autoencoder(Estimator):
         self.encoder.calibrate(some)
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        rows = self.batches[batch_idx]
-        examples, _ = self.take(self.ranks.share(rows))
-        codes = self.encoder(examples) + self.noise * self.ranks.share(self.sampler.latents(len(rows), self.rng))
-        return self.mean_over_ranks(self.loss(self.distance, self.generator, (codes,), examples))
+        rows, ranks = self.batches[batch_idx], self.round.ranks
+        examples, _ = self.take(ranks.share(rows))
+        codes = self.encoder(examples) + self.noise * ranks.share(self.network.latents(len(rows), self.rng))
+        return ranks.mean(self.loss(self.distance, self.generator, (codes,), examples), len(rows))
+
+    def validate(self, model: Sampler, held_out: Split) -> dict[str, float]:
+        """By how well it rebuilds examples. Its samples mean little until a prior draws the codes."""
+        some = held_out.at_most(self.network.affordable(_VALIDATED))
+        decoder = Sampler(self.average.module, self.network.latent_dim) if self.average else self.network
+        errors = decoder.decode(self.encode(some)[:]) - some[:].to(self.device)
+        return {"val/reconstruction": errors.flatten(1).square().sum(1).mean().item()}
 
     def encode(self, split: Split) -> Split:
         """The examples' codes, with their labels and conditions."""
-        size, device = self.sampler.batch_size, self.sampler.device
+        size, device = self.network.batch_size, self.network.device
         with evaluating(self.encoder):
             codes = [self.encoder(split[start : start + size].to(device)).cpu() for start in range(0, len(split), size)]
         return Split(torch.cat(codes), split.labels, split.conditions)

@@ -25,6 +25,8 @@ class GAN(Estimator):
         discriminator: by default one that suits the generator.
     """
 
+    takes_conditions = False
+
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
         self,
@@ -40,15 +42,15 @@ class GAN(Estimator):
         average: Share | None = None,
     ) -> None:
         super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
-        self.discriminator = discriminator or discriminator_for(generator, self.sampler.footprint.shape)
+        self.discriminator = discriminator or discriminator_for(generator, self.network.shape)
         self.penalty, self.automatic_optimization = penalty, False
 
     def configure_optimizers(self) -> Any:
-        return [self.make_optimizer(self.discriminator), self.make_optimizer(self.generator)]
+        return [self.schedule.optimizer(model, self.trainer) for model in (self.discriminator, self.generator)]
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
         real, _ = self.take(self.batches[batch_idx])
-        fake = self.generator(self.sampler.latents(len(real), self.rng))
+        fake = self.generator(self.network.latents(len(real), self.rng))
         optimizers: Any = self.optimizers()
 
         real_logits, fake_logits = self.discriminator(real.requires_grad_()), self.discriminator(fake.detach())
@@ -59,7 +61,7 @@ class GAN(Estimator):
 
         generator_loss = softplus(-self.discriminator(fake).float()).mean()
         self._descend(generator_loss, optimizers[1], self.generator)
-        self.figures["train/discriminator_loss"] = discriminator_loss.detach()
+        self.round.figures["train/discriminator_loss"] = discriminator_loss.detach()
         return generator_loss
 
     def _descend(self, loss: Tensor, optimizer: Any, model: nn.Module) -> None:

@@ -7,14 +7,14 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from imle.data.splits import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.methods.matching import Matches, match_in_pool, match_own
-from imle.methods.pool import Pool
+from imle.methods.conditional import match_by_condition
+from imle.methods.pool import Matches, Pool
 from imle.methods.variants import Rejection, Rematching, Share
 from imle.models.condition import inputs
 from imle.objectives import Distance, Euclidean, Loss
-from imle.pairwise.search import Backend
+from imle.pairwise.search import Backend, Search
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
@@ -46,8 +46,8 @@ class IMLE(Estimator):
     >>> lightning.Trainer(max_epochs=50).fit(IMLE(generator), imle.DataModule(examples))  # doctest: +SKIP
     """
 
-    round_state = (*Estimator.round_state, "chosen", "latents")
-    shares_work = takes_conditions = True
+    round_state = ("batches", "chosen", "latents")
+    shares_work = True
 
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
@@ -75,76 +75,70 @@ class IMLE(Estimator):
         self.matcher, self.int8_pool = matcher, int8_pool
         self.distance, self.loss = distance or Euclidean(), loss or Loss()
         self.rematching, self.rejection = rematching or Rematching(), rejection
-        self.shares_pool = not self.sampler.has_own_conditions
+
+    # Algorithm 1
 
     @torch.no_grad()
     def start_round(self) -> None:
-        """Picks the batch S, draws m samples, and keeps the latent of each example's nearest."""
-        self.refresh_batch_norm(self.sampler)
-        self.chosen = torch.randperm(len(self.examples), generator=self.rng, device=self.device)[: self.matched].clone()
-        targets, conditions = self._embedded(self.chosen)
-        due = self.rematching.due(self.chosen, partial(self._distances, targets, conditions))
-        latents, distances = self._match(targets, conditions, due)
+        """Chooses S, gives each example in it the latent of its nearest sample, and deals the pairs into L batches."""
+        self.chosen = self.hold(
+            torch.randperm(len(self.examples), generator=self.rng, device=self.device)[: self.matched].clone()
+        )
+        examples, conditions = self.embedded(self.chosen)
+        pool = self.new_pool(examples)
+        due = self.rematching.due(self.chosen, partial(pool.distances, examples, conditions))
+        latents, distances = match_by_condition(self.match, pool, examples, conditions, due)
         self.batches = self.shuffled_batches(len(self.chosen))
         self.latents = self.rematching.update(self.chosen, due, latents, distances, self.batches.numel() / len(due))
 
+    def match(self, examples: Tensor, pool: Pool, m: int, label: Tensor | None) -> Matches:
+        """σ(i) = argmin_j ‖x_i - G(z_j)‖² over m samples, which are drawn a chunk at a time and not kept."""
+        search = Search(examples, m, self.matcher)
+        for latents, samples in pool.draw(m, search.chunk_rows, label):
+            search.add(samples, tags=latents)
+        return search.tags, search.distances
+
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        pairs = self.ranks.share(self.batches[batch_idx])
+        """The mean of ‖x_i - G(z_σ(i))‖² over a mini-batch."""
+        pairs = self.round.ranks.share(self.batches[batch_idx])
         examples, conditions = self.take(self.chosen[pairs])
         losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
-        return self.mean_over_ranks(losses)
+        return self.round.ranks.mean(losses, self.batches.shape[1])
 
-    def _match(self, targets: Tensor, conditions: Tensor | None, due: Tensor) -> Matches:
-        if not due.any():
-            return targets.new_empty(0, self.sampler.latent_dim), targets.new_empty(0)
-        started = self.clock()
-        admit = partial(self.rejection.admit, targets) if self.rejection else None
-        if not due.all():
-            targets, conditions = targets[due], None if conditions is None else conditions[due]
-        pool = Pool(self, self.distance, self._pool_size(len(targets)), self.int8_pool)
-        if conditions is None or self.shares_pool:
-            latents, distances = self.ranks.nearest(*match_in_pool(targets, conditions, pool, self.matcher, admit))
-        else:
-            latents, distances = self.ranks.nearest(*match_own(targets, conditions, pool))
-        self.figures |= {
-            "train/match_distance": distances.mean().item(),
-            "train/distinct_matches": len(latents.double().sum(1).unique()) / len(latents),
-            "train/pool_size": float(pool.drawn),
-            "time/pool": pool.seconds,
-            "time/matching": self.clock() - started - pool.seconds,
-        }
-        return latents, distances
+    # Its parts
 
-    def _embedded(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+    def embedded(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
         """In pieces, since a few hundred numbers may stand for a large image."""
         pieces = [(self.distance.embed(examples), given) for examples, given in map(self.take, rows.split(1024))]
         conditions = [given for _, given in pieces if given is not None]
         return torch.cat([points for points, _ in pieces]), torch.cat(conditions) if conditions else None
 
-    def _distances(self, targets: Tensor, conditions: Tensor | None, latents: Tensor) -> Tensor:
-        return self.ranks.largest((self.distance.embed(self.draw(latents, conditions)) - targets).square().sum(1))
-
-    def _pool_size(self, examples: int) -> int:
-        return self.pool_size if self.shares_pool else self.candidates * examples
+    def new_pool(self, examples: Tensor) -> Pool:
+        self.refresh_batch_norm(self.generator)
+        size = self.candidates if self.network.has_own_conditions else self.pool_size
+        admit = partial(self.rejection.admit, examples) if self.rejection else None
+        return Pool(self.network, self.distance, self.round, size, admit, self.int8_pool)
 
     @property
     def passes_per_round(self) -> int:
-        return self._pool_size(min(self.matched, len(self.examples))) + super().passes_per_round
+        own = self.candidates * min(self.matched, len(self.examples))
+        return (own if self.network.has_own_conditions else self.pool_size) + super().passes_per_round
 
-    def check(self, examples: Split, processes: int) -> None:
-        super().check(examples, processes)
+    def check(self, data: Splits, processes: int) -> None:
+        super().check(data, processes)
         self.loss.check(self.generator)
+        self.rematching.check(data.train)
         if processes > self.matched:
             raise UserError(f"{processes} devices share each batch, so matched must be at least {processes}")
-        if self.rejection and not self.shares_pool:
+        if self.rejection and self.network.has_own_conditions:
             raise UserError("rejection sampling needs a shared pool, so it works with labels but no other condition")
 
     @torch.no_grad()
     def prepare(self) -> None:
         self.distance.calibrate(self.examples.glimpse()[:].to(self.device))
-        self.rematching.reset(len(self.examples), self.sampler.latent_dim, self.device)
+        self.rematching.reset(len(self.examples), self.network.latent_dim, self.device)
         if self.rejection:
-            self.rejection.calibrate(self._embedded(self.examples.some_rows(self.matched))[0])
+            self.rejection.calibrate(self.embedded(self.examples.some_rows(self.matched))[0])
 
     def progress(self) -> dict[str, Any]:
         return super().progress() | {"rematching": self.rematching.state_dict()}

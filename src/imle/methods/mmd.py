@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from imle.methods.variants import Share
 from imle.models.families.family import Points
-from imle.models.networks.generator import is_image
 from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
 from imle.training.estimator import Estimator, OptimizerFactory
@@ -28,7 +27,7 @@ class MMD(Estimator):
     The other arguments are as for `IMLE`.
     """
 
-    draws_whole_batches = True
+    draws_whole_batches, takes_conditions = True, False
 
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
@@ -49,7 +48,7 @@ class MMD(Estimator):
 
     def prepare(self) -> None:
         some = self.examples.at_most(1000)[:].flatten(1).to(self.device)
-        images = is_image(self.sampler.footprint.shape)
+        images = self.sampler.schema.is_image
         units = torch.ones_like(some[0]) if images or self.bandwidth else column_spreads(some)
         shares = _IMAGE_BANDWIDTHS if images else _POINT_BANDWIDTHS
         median = 0 if self.bandwidth else median_distance(some / units)
@@ -57,6 +56,6 @@ class MMD(Estimator):
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
         examples = self.take(self.batches[batch_idx])[0].flatten(1)
-        samples = self.generator(self.sampler.latents(self.batch_size, self.rng)).flatten(1).float()
+        samples = self.generator(self.network.latents(self.batch_size, self.rng)).flatten(1).float()
         losses = mmd_losses(self.kernel, Points.evenly(samples), examples)
         return (losses.mean() + mean_kernel(self.kernel, Points.evenly(examples))).clamp_min(1e-12).sqrt()

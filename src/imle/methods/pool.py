@@ -1,79 +1,94 @@
 """Drawing a round's samples without ever holding them all."""
 
-import logging
-import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from imle.models.networks.quantised import QuantisedMLP, can_quantise
+from imle.models.sampling import Sampler
 from imle.objectives import Distance
-from imle.training.budget import seconds_left, spent
-from imle.training.estimator import Diverged, Estimator
+from imle.training.rounds import Round
+
+Matches = tuple[Tensor, Tensor]  # each example's latent, and the squared distance to that sample
 
 
+@dataclass
 class Pool:
-    """This rank's share of `size` samples, embedded by `distance`. It leaves half of any time limit for the steps."""
+    """This rank's share of a round's samples, embedded by `distance`."""
 
-    def __init__(self, estimator: Estimator, distance: Distance, size: int, in_bytes: bool) -> None:
-        self.estimator, self.distance, self.size = estimator, distance, size
-        self.drawn, self.seconds = 0, 0.0  # by all ranks; on this one
-        self._deadline = time.monotonic() + seconds_left(estimator.trainer) / 2
-        self._is_early = spent(estimator.trainer, 0) < 0.8
-        self._decode: Callable[..., Tensor] = estimator.draw
-        if in_bytes and can_quantise(estimator.generator):
-            self._decode = QuantisedMLP(estimator.generator, estimator.sampler.latents(256, estimator.rng))
+    sampler: Sampler
+    distance: Distance
+    round: Round
+    size: int  # in all; or for each example, where each has its own condition
+    admit: Callable[[Tensor], Tensor] | None = None  # picks the rows of a chunk that may be matched
+    in_bytes: bool = False
+    drawn: int = 0  # by all ranks
 
-    def latents(self, count: int) -> Tensor:
-        """Every rank draws them all, which keeps the ranks' random streams as one."""
-        self.drawn += count
-        return self.estimator.sampler.latents(count, self.estimator.rng)
-
-    def points(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
-        estimator = self.estimator
-        started = estimator.clock()
-        with estimator.mixed_precision():
-            points = self.distance.embed(
-                self._decode(latents) if conditions is None else estimator.draw(latents, conditions)
-            )
-        if not points.sum().isfinite():
-            raise Diverged(f"the samples are not finite in epoch {estimator.current_epoch}")
-        self.seconds += estimator.clock() - started
-        return points
-
-    def has_time(self) -> bool:
-        """Every rank must ask equally often. It is also where a long draw answers a signal."""
-        estimator = self.estimator
-        estimator.report("pool", self.drawn, self.size, self.drawn / estimator.passes_per_round)
-        estimator.stop_if_signalled()
-        is_late = estimator.ranks.agree(time.monotonic() > self._deadline)[0]
-        if is_late and self._is_early and self.drawn < self.size and estimator.trainer.is_global_zero:
-            self._is_early = False
-            logging.getLogger(__name__).warning(
-                f"The time limit cut this pool to {self.drawn:,} of {self.size:,} samples."
-            )
-        return not is_late
-
-    def chunks(self, size: int, chunk_rows: int, label: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
+    def draw(self, size: int, chunk_rows: int, label: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
         """Latents and points of `size` samples for one label or none, in even chunks that reuse one buffer."""
-        ranks = self.estimator.ranks
+        ranks, size = self.round.ranks, max(size, self.round.ranks.count)
         share = -(-size // ranks.count)
-        piece = min(self.estimator.sampler.batch_size, share)
+        piece = min(self.sampler.batch_size, share)
         pieces, chunks = -(-share // piece), -(-share // chunk_rows)
         buffer, latents, filled = None, [], 0
         for start in range(0, size, piece * ranks.count):
-            new = ranks.share(self.latents(min(piece * ranks.count, size - start)))
-            if len(new):
+            if len(new := ranks.share(self.latents(min(piece * ranks.count, size - start)))):
                 points = self.points(new, None if label is None else label.expand(len(new)))
                 if buffer is None:
                     buffer = points.new_empty(-(-pieces // chunks) * piece, points.shape[1])
                 buffer[filled : filled + len(new)] = points
                 latents.append(new)
                 filled += len(new)
-            is_last = not self.has_time() or start + piece * ranks.count >= size
+            is_last = not self.round.may_draw_more(self.drawn, self.size) or start + piece * ranks.count >= size
             if buffer is not None and filled and (is_last or filled == len(buffer)):
-                yield torch.cat(latents), buffer[:filled]
+                admitted = self.admit(buffer[:filled]) if self.admit else slice(filled)
+                yield torch.cat(latents)[admitted], buffer[admitted]
                 latents, filled = [], 0
             if is_last:
                 return
+
+    def latents(self, count: int) -> Tensor:
+        """Every rank draws them all, which keeps the ranks' random streams as one."""
+        self._decode  # noqa: B018  # its calibration draws first
+        self.drawn += count
+        return self.sampler.latents(count, self.round.rng)
+
+    def points(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
+        with self.round.timed("pool"), self.round.autocast():
+            samples = self._decode(latents) if conditions is None else self.sampler.decode(latents, conditions)
+            points = self.distance.embed(samples)
+            self.round.require_finite(points.sum().isfinite(), "the samples are")
+        return points
+
+    def distances(self, examples: Tensor, conditions: Tensor | None, latents: Tensor) -> Tensor:
+        """From each example to the sample of its latent."""
+        with self.round.autocast():
+            samples = self.sampler.decode(latents, conditions)
+        return self.round.ranks.largest((self.distance.embed(samples) - examples).square().sum(1))
+
+    @contextmanager
+    def matching(self) -> Iterator[None]:
+        """Times a matching, less the drawing within it."""
+        with self.round.timed("matching"):
+            yield
+        self.round.figures["time/matching"] -= self.round.figures.get("time/pool", 0.0)
+
+    def settle(self, latents: Tensor, distances: Tensor) -> Matches:
+        """The best over all ranks, whose figures it records."""
+        latents, distances = self.round.ranks.nearest(latents, distances)
+        self.round.figures |= {
+            "train/match_distance": distances.mean().item(),
+            "train/distinct_matches": len(latents.cpu().double().sum(1).unique()) / len(latents),
+            "train/pool_size": float(self.drawn),
+        }
+        return latents, distances
+
+    @cached_property
+    def _decode(self) -> Callable[[Tensor], Tensor]:
+        if self.in_bytes and can_quantise(self.sampler.model):
+            return QuantisedMLP(self.sampler.model, self.sampler.latents(256, self.round.rng))
+        return self.sampler.decode

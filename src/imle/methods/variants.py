@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, validate_call
 from torch import Tensor
 
+from imle.data.splits import Split
 from imle.errors import UserError
 from imle.pairwise import kth_distance, nearest
 
@@ -17,6 +18,9 @@ _LEAST_ADMITTED = 0.1  # of each chunk of the pool
 
 class Rematching:
     """The paper's rule: every example of a round gets a new latent."""
+
+    def check(self, examples: Split) -> None:
+        """Refuses examples that it cannot work with."""
 
     def reset(self, examples: int, latent_dim: int, device: torch.device) -> None:
         """Called as a fit starts."""
@@ -51,6 +55,10 @@ class AdaptiveRematching(Rematching):
         if youngest > oldest:
             raise UserError(f"youngest ({youngest:g}) cannot exceed oldest ({oldest:g})")
         self.tightening, self.youngest, self.oldest = tightening, youngest, oldest
+
+    def check(self, examples: Split) -> None:
+        if not getattr(examples, "has_identity", True):
+            raise UserError("adaptive rematching must find each example again, so it needs a Dataset with an index")
 
     def reset(self, examples: int, latent_dim: int, device: torch.device) -> None:
         self.latents = torch.zeros(examples, latent_dim, device=device)

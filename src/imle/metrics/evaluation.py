@@ -1,6 +1,7 @@
 """Every score of a model, each beside the score that real data get in its place."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,6 +20,7 @@ from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
 from imle.models.sampling import Sampler, seeded
 from imle.objectives.kernels import column_spreads
+from imle.runs.sampler import DataSampler
 
 _MOST_REAL, _FEWEST = 10_000, 4
 _MOST_VALUES = 2**26  # in one set of examples
@@ -27,7 +29,9 @@ _STANDARD_NAMES = {"inception/frechet": "inception/fid", "inception/kernel": "in
 
 
 class Evaluation:
-    """Scores samples against one held-out split. It never touches the global random stream.
+    """Scores samples against one held-out split, both as the data's schema encodes them.
+
+    It never touches the global random stream.
 
     Args:
         samples: how many to score. No more than there are training examples, since as many of those
@@ -51,34 +55,29 @@ class Evaluation:
             raise UserError(f"scoring needs at least {_FEWEST} examples in each split")
         if trained_on and _same_network(features, trained_on):
             raise UserError(f"the model trains on the features of {trained_on}, so it cannot be scored in them too")
-        self.most = max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.train[0].numel()))
-        self.splits, self.split = splits, split
-        self.count = min(samples, len(splits.train), max(_FEWEST, _MOST_VALUES // splits.train[0].numel()))
+        self.splits = splits = _in_standard_units(splits)
+        self.split, self.most = split, max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.schema.size))
+        self.count = min(samples, len(splits.train), max(_FEWEST, _MOST_VALUES // splits.schema.size))
         self.held_out, self.other = (splits.test, splits.validation)[:: 1 if split == "test" else -1]
         self.features = load_features(features, splits.train, resolution)
 
-    def draw(self, sampler: Sampler) -> Tensor:
-        """Where each example has its own condition, one sample for each of the other held-out split."""
-        count = sampler.affordable(self.count)
-        if not sampler.has_own_conditions:
-            return sampler.sample(count, seed=0)
-        inputs = self.other.at_most(count)
-        return sampler.sample(len(inputs), seed=0, condition=inputs.given(slice(None)))
-
-    def score_model(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
-        """For the samples of `draw`: all scores that suit the model."""
-        samples = samples if sampler.device.type == "mps" else samples.to(sampler.device)
-        if sampler.has_own_conditions:
-            return self._given_inputs(sampler, samples)
-        scores = self(samples)
-        if (requested := sampler.conditions(len(samples), seed=0)) is not None:
-            known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(len(samples))
-            real = self.features(known[:].to(samples.device))
+    def score_model(self, model: DataSampler) -> dict[str, float]:
+        """All scores that suit the model."""
+        sampler = model.encoded_as(self.splits.schema)
+        count, device = sampler.affordable(self.count), "cpu" if sampler.device.type == "mps" else sampler.device
+        if sampler.has_own_conditions:  # one sample for each input of the other held-out split
+            inputs = self.other.at_most(count)
+            return self._given_inputs(sampler, sampler.draw(len(inputs), 0, inputs.given()).to(device))
+        requested = sampler.conditions(count, seed=0)
+        scores = self(samples := sampler.draw(count, 0, requested).to(device))
+        if requested is not None:
+            known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(count)
+            real = self.features(known[:].to(device))
             for prefix, points, labels in (
                 (self.split, samples, requested),
                 ("real", stand_ins[:], stand_ins.conditions),
             ):
-                agreement = label_agreement(self.features(points.to(samples.device)), labels, real, known.conditions)
+                agreement = label_agreement(self.features(points.to(device)), labels, real, known.conditions)
                 scores[f"{prefix}/{self.features.name}/label_agreement"] = agreement
         return scores
 
@@ -96,7 +95,7 @@ class Evaluation:
             MatchDistance(real),
         ]
         if splits.modes is not None:
-            on_values.append(ModeCoverage(splits.modes, splits.mode_scale, splits.train[:]))
+            on_values.append(ModeCoverage(splits.modes, splits.mode_scale, splits.train.at_most(10**6)[:]))
         on_features = _distribution_metrics(self.features(real))
 
         stand_ins = splits.train.at_most(len(samples))[:].to(device)
@@ -112,15 +111,19 @@ class Evaluation:
         return scores
 
     def _given_inputs(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
-        """A table's rows are compared with their conditions, in standard units. Images are compared alone."""
+        """Rows are compared together with their conditions, and images alone."""
         inputs, known = self.other.at_most(len(samples)), self.held_out.at_most(self.most)
 
         def features(values: Tensor, split: Split) -> Tensor:
             found, given = self.features(values.to(samples.device)), split.given(slice(None))
-            return found if values.ndim == 4 or given is None else torch.cat([found, given.flatten(1).to(found)], 1)
+            return (
+                found
+                if self.splits.schema.is_image or given is None
+                else torch.cat([found, given.flatten(1).to(found)], 1)
+            )
 
         real = features(known[:], known)
-        units = 1 if samples.ndim == 4 else column_spreads(real)
+        units = 1 if self.splits.schema.is_image or self.splits.schema.columns else column_spreads(real)
         metrics, scores = _distribution_metrics(real / units), dict[str, float](samples=len(samples))
         for prefix, values in (self.split, samples), ("real", inputs[:]):
             scores |= _prefixed(prefix, _score(metrics, features(values, inputs) / units, f"{self.features.name}/"))
@@ -129,6 +132,15 @@ class Evaluation:
         )
         own = {"nearest_own": distances.amin(0).mean().item(), "mean_own": distances.mean().item()}
         return scores | _prefixed(self.split, own)
+
+
+def _in_standard_units(splits: Splits) -> Splits:
+    """Columns are, unless they were read for a run of format 1."""
+    schema, some = splits.schema, splits.train
+    if schema.is_encoded or not schema.columns:
+        return splits
+    given = schema.given.standardised(some.conditions) if schema.given and some.conditions is not None else None
+    return splits.recoded(replace(schema.standardised(some.values), given=given))
 
 
 def _same_network(first: str, second: str) -> bool:

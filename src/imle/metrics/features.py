@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
+from imle.data.schema import Schema
 from imle.data.splits import Split
 from imle.errors import UserError
 from imle.memory import require_memory
 from imle.metrics.classifier import classifier_features
 from imle.metrics.inception import Inception
-from imle.models.networks.generator import is_image
 from imle.models.networks.pretrained import Pretrained
 from imle.models.sampling import evaluating
 
@@ -38,7 +38,7 @@ class Features:
 
 def load_features(name: str, train: Split, resolution: int | None = None) -> Features:
     """`name` is auto, classifier, thumbnail, values, inception, or a Hugging Face model's name or folder."""
-    images = is_image(train.values.shape[1:])
+    images = Schema(train.shape).is_image
     if name == "auto":
         can_classify = images and train.labels is not None and len(train) >= _FEWEST_LABELLED
         name = "classifier" if can_classify else "thumbnail" if images and train[0].numel() > _MOST_VALUES else "values"

@@ -1,9 +1,11 @@
 """What a conditional model is given beside its noise: a class label, or any tensor."""
 
 import math
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -18,20 +20,20 @@ _LARGEST_SIDE = 16  # of an image, where it enters as a flat vector
 class Condition:
     """A label, if `shares` gives each class's share of the data; else a tensor of `shape`.
 
-    `names` are the classes'. For a table, `columns` gives each column's categories, or none if it holds numbers;
-    the tensor has an indicator for every category but a column's first.
+    `names` are the classes'.
     """
 
     shape: tuple[int, ...] = ()
     shares: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
-    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, conditions: Tensor, names: tuple[str, ...] = ()) -> "Condition":
         """Describes the conditions of a data set, (n, ...). Whole numbers of shape (n,) are labels."""
         if conditions.ndim > 1 or conditions.is_floating_point():
             return cls(tuple(conditions.shape[1:]))
+        if conditions.min() < 0:
+            raise UserError("whole numbers of shape (n,) are labels, which cannot be negative: else give (n, 1)")
         counts = torch.bincount(conditions, minlength=len(names))
         return cls(shares=tuple((counts / len(conditions)).tolist()), names=names)
 
@@ -40,12 +42,12 @@ class Condition:
         return len(self.shares)
 
     @property
-    def value_names(self) -> list[str]:
-        """Of a table's conditions."""
-        named = (
-            [f"{name}={level}" for level in levels[1:]] if levels else [name] for name, levels in self.columns.items()
-        )
-        return [name for names in named for name in names]
+    def numbers(self) -> list[float]:
+        """The classes' names, if all are different numbers, as 1, 2 and 3 are. Else each class's place."""
+        with suppress(ValueError):
+            if len(set(numbers := list(map(float, self.names)))) == self.classes:
+                return numbers
+        return list(range(self.classes))
 
     def blank(self, n: int) -> Tensor:
         return torch.zeros(n, *self.shape, dtype=torch.long if self.classes else torch.float32)
@@ -58,7 +60,7 @@ class Condition:
 
     def for_samples(self, n: int, given: Any) -> Tensor:
         """A user's one condition for all n samples, or one for each, as the model takes them."""
-        values = self._labels(given) if self.classes else torch.as_tensor(given, dtype=torch.float64)
+        values = self.places(given) if self.classes else torch.as_tensor(given, dtype=torch.float64)
         if values.numel() == math.prod(self.shape) and values.ndim <= len(self.shape) + 1:
             values = values.reshape(self.shape).expand(n, *self.shape)
         elif values.shape == (n,) and self.shape == (1,):
@@ -69,16 +71,22 @@ class Condition:
             raise UserError("the conditions contain NaN or infinity")
         return values
 
-    def _labels(self, given: Any) -> Tensor:
-        names = self.names or tuple(map(str, range(self.classes)))
-        if isinstance(given, str) and given in names:
-            return torch.tensor(names.index(given))
-        if isinstance(given, str):  # a name wins, since folders may be named 1, 2, 3
-            given = int(given) if given.isdecimal() and not any(map(str.isdecimal, names)) else -1
-        labels = torch.as_tensor(given)
-        if labels.is_floating_point() or ((labels < 0) | (labels >= self.classes)).any():
+    def places(self, given: Any) -> Tensor:
+        """Each class's place. It is asked for by its name or its number, which mean the same if the name is one."""
+        labels = np.asarray(given.cpu() if isinstance(given, Tensor) else given)
+        known = dict(zip(self.numbers, range(self.classes), strict=True)) | {
+            name: i for i, name in enumerate(self.names)
+        }
+        distinct, which = np.unique(labels, return_inverse=True)
+        places = [
+            known.get(label, known.get(int(label)) if str(label).isdecimal() else None) for label in distinct.tolist()
+        ]
+        if any(place is None or not self.shares[place] for place in places):
+            names = [
+                name for name, share in zip(self.names or map(str, self.numbers), self.shares, strict=True) if share
+            ]
             raise UserError(f"there is no such label: choose from {', '.join(names[:20])}{', …' * (len(names) > 20)}")
-        return labels.long()
+        return torch.as_tensor(np.array(places, dtype=np.int64)[which]).reshape(labels.shape)
 
 
 class ConditionVector(nn.Module):

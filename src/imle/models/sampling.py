@@ -1,8 +1,8 @@
 """Drawing from any module that maps latents to examples, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,28 +36,27 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-@dataclass(frozen=True)
-class Footprint:
-    """What one sample costs."""
-
-    shape: tuple[int, ...]
-    flops: int
-    largest_activation: int  # values
-
-
 class Sampler:
     """A model with its prior, N(0, I).
 
     `latent_dim` defaults to the model's attribute of that name, else to the inputs of its first linear layer.
-    `columns` names the values of a sample, if the data were a table. A conditional model says what it takes in
-    an attribute `condition`.
+    A conditional model says what it takes in an attribute `condition`.
     """
 
-    def __init__(self, model: nn.Module, latent_dim: int | None = None, columns: list[str] | None = None) -> None:
-        self.model, self.columns = model, columns
+    def __init__(self, model: nn.Module, latent_dim: int | None = None) -> None:
+        if next(model.parameters(), None) is None:
+            raise UserError("the model has no parameters to fit")
+        self.model = model
         self.latent_dim: int = latent_dim or getattr(model, "latent_dim", 0) or _first_inputs(model)
         self.condition: Condition | None = getattr(model, "condition", None)
-        self.footprint = self._measure()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._measured[0]
+
+    @property
+    def largest_activation(self) -> int:
+        return self._measured[1]
 
     @property
     def device(self) -> torch.device:
@@ -68,13 +67,26 @@ class Sampler:
         return torch.promote_types(next(self.model.parameters()).dtype, torch.float32)
 
     @property
+    def condition_dtype(self) -> torch.dtype:
+        return self.dtype
+
+    @cached_property
+    def flops(self) -> int:
+        """For one sample."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with evaluating(self.model), FlopCounterMode(display=False) as counter:
+            self.model(*self.blank_inputs(1))
+        return counter.get_total_flops()
+
+    @property
     def has_own_conditions(self) -> bool:
         """Whether it is given a tensor, which differs for every example, rather than a label or nothing."""
         return bool(self.condition and not self.condition.classes)
 
     @property
     def batch_size(self) -> int:
-        fitting = _ACTIVATION_VALUES[self.device.type] // self.footprint.largest_activation
+        fitting = _ACTIVATION_VALUES[self.device.type] // self.largest_activation
         return 2 ** min(16, max(5, fitting.bit_length() - 1))
 
     def sample(self, n: int, seed: int | None = None, condition: Any = None, *, label: Any = None) -> Tensor:
@@ -85,8 +97,12 @@ class Sampler:
         """
         if n < 0:
             raise UserError(f"cannot draw {n} samples")
-        samples, done = torch.empty(n, *self.footprint.shape, dtype=self.dtype), 0
-        for batch in self.batches(n, seed, self.conditions(n, seed, condition if label is None else label)):
+        return self.draw(n, seed, self.conditions(n, seed, condition if label is None else label))
+
+    def draw(self, n: int, seed: int | None, conditions: Tensor | None) -> Tensor:
+        """`sample`, for conditions as the model takes them."""
+        samples, done = torch.empty(n, *self.shape, dtype=self.dtype), 0
+        for batch in self.batches(n, seed, conditions):
             samples[done : done + len(batch)] = batch
             done += len(batch)
         return samples
@@ -117,7 +133,7 @@ class Sampler:
         """The examples for these latents, on the model's device."""
         device, dtype = self.device, self.dtype
         if conditions is not None and conditions.is_floating_point():
-            conditions = conditions.to(dtype)
+            conditions = conditions.to(self.condition_dtype)
         pieces = zip(*(whole.split(self.batch_size) for whole in inputs(latents, conditions)), strict=True)
         with evaluating(self.model):
             batches = [self.model(*(part.to(device) for part in piece)).to(dtype) for piece in pieces]
@@ -126,29 +142,24 @@ class Sampler:
     def blank_inputs(self, n: int) -> tuple[Tensor, ...]:
         """Arguments of the right shapes for the model's `forward`."""
         conditions = self.condition.blank(n).to(self.device) if self.condition else None
+        conditions = (
+            conditions.to(self.condition_dtype) if self.has_own_conditions and conditions is not None else conditions
+        )
         return inputs(torch.zeros(n, self.latent_dim, device=self.device), conditions)
-
-    def check_fits(self, shape: Sequence[int]) -> None:
-        if tuple(shape) != self.footprint.shape:
-            raise UserError(f"the model makes shape {self.footprint.shape}, but the data have {tuple(shape)}")
 
     def affordable(self, n: int) -> int:
         """n, or fewer if drawing that many from a large model would keep a CPU busy for over a minute."""
         if self.device.type != "cpu":
             return n
-        return min(n, max(16, int(_CPU_PATIENCE / max(1, self.footprint.flops))))
+        return min(n, max(16, int(_CPU_PATIENCE / max(1, self.flops))))
 
-    def _measure(self) -> Footprint:
-        if next(self.model.parameters(), None) is None:
-            raise UserError("the model has no parameters to fit")
-        flops, largest = 0, self.latent_dim
+    @cached_property
+    def _measured(self) -> tuple[tuple[int, ...], int]:
+        """The shape of a sample, and the most values that a layer makes for one."""
+        sizes = [self.latent_dim]
 
-        def count(module: nn.Module, _inputs: object, output: object) -> None:
-            nonlocal flops, largest
-            if isinstance(output, Tensor):
-                largest = max(largest, output.numel() // 2)
-                if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d):
-                    flops += module.weight[0].numel() * output.numel()  # a multiply and an add, for two rows
+        def count(_module: nn.Module, _inputs: object, output: object) -> None:
+            sizes.append(output.numel() // 2 if isinstance(output, Tensor) else 0)
 
         hooks = [module.register_forward_hook(count) for module in self.model.modules()]
         try:
@@ -157,7 +168,7 @@ class Sampler:
         finally:
             for hook in hooks:
                 hook.remove()
-        return Footprint(tuple(shape), flops, largest)
+        return tuple(shape), max(sizes)
 
 
 def _first_inputs(model: nn.Module) -> int:

@@ -67,8 +67,11 @@ class Search:
     """`nearest` for about `total` candidates that arrive in pieces and need not be kept.
 
     After each `add`, `distances` (float64) and `indices` describe the best of all candidates so far.
+    If each piece comes with `tags`, a row for each candidate, `tags` holds the winners' rows.
     Pieces of `chunk_rows` candidates are searched fastest.
     """
+
+    tags: Tensor
 
     def __init__(self, queries: Tensor, total: int, backend: Backend = "auto") -> None:
         if backend not in BACKENDS:
@@ -89,8 +92,8 @@ class Search:
     def indices(self) -> Tensor:
         return self._best.indices
 
-    def add(self, candidates: Tensor) -> None:
-        best = self._best
+    def add(self, candidates: Tensor, tags: Tensor | None = None) -> None:
+        best, first = self._best, self._best.passed
         candidates = as_rows(candidates, "candidates")
         check_comparable(best.queries, candidates)
         candidates = finite(candidates, "candidates")
@@ -104,6 +107,9 @@ class Search:
                 if len(best.queries):
                     self._search(chunk.to(best.queries.dtype), candidates)
                 best.passed += len(chunk)
+        if tags is not None:
+            winners = (best.indices - first).to(tags.device)
+            self.tags = tags[winners.clamp_min(0)].where((winners >= 0)[:, None], self.tags if first else 0)
 
     def _search(self, chunk: Tensor, all_at_hand: Tensor) -> None:
         best = self._best

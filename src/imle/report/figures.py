@@ -8,11 +8,12 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from imle.data.schema import Schema
 from imle.data.splits import Split, Splits
-from imle.models.networks.generator import is_image
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest_among
-from imle.report.plots import samples_over_data
+from imle.report.plots import samples_over_data, with_examples
+from imle.runs.sampler import DataSampler
 
 PROGRESS_ROWS = 8
 _COLUMNS = 10
@@ -20,21 +21,29 @@ _SMALLEST_TILE = 56  # pixels on screen
 _GAP = 2
 
 
-def run_figures(
-    sampler: Sampler, samples: Tensor, splits: Splits, snapshots: Mapping[int, Tensor]
-) -> dict[str, Image.Image]:
+def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tensor]) -> dict[str, Image.Image]:
     """All four for images, and the samples over the data for anything else."""
-    if not is_image(samples.shape[1:]):
-        if sampler.has_own_conditions:
-            return {"samples": _beside_conditions(sampler, splits.train.at_most(5000))}
-        return {"samples": samples_picture(samples, splits.train, sampler.columns)}
-    return {
-        "samples": by_condition(sampler, splits.validation)
-        if sampler.condition
-        else samples_picture(samples[: _COLUMNS**2]),
-        "progress": progress(snapshots),
+    sampler, schema = model.encoded_as(splits.schema), splits.schema
+    if sampler.has_own_conditions and not schema.is_image:
+        return {"samples": _beside_conditions(sampler, splits.train.at_most(5000), schema)}
+    count = sampler.affordable(_COLUMNS**2 if schema.is_image else 5000)
+    given = (
+        shown_conditions(sampler, splits.validation, count)
+        if sampler.has_own_conditions
+        else sampler.conditions(count, 0)
+    )
+    samples = sampler.draw(count, 0, given)
+    if not schema.is_image:
+        return {"samples": samples_picture(samples, schema, splits.train)}
+    figures = {
+        "samples": by_condition(sampler, splits.validation) if sampler.condition else samples_picture(samples, schema),
+        **({"progress": progress(snapshots)} if snapshots else {}),
         "interpolation": interpolation(sampler, splits.validation),
-        "neighbours": neighbours(samples[:40], splits.train),
+        "neighbours": with_examples(neighbours(samples[:40], splits.train)),
+    }
+    # What is drawn for a real input can be a near copy of it.
+    return {
+        name: with_examples(picture) if sampler.has_own_conditions else picture for name, picture in figures.items()
     }
 
 
@@ -56,26 +65,28 @@ def by_condition(sampler: Sampler, split: Split) -> Image.Image:
     columns = [] if sampler.condition.classes else [split[:rows]]
     if given.ndim == 4 and given.shape[1] in (1, columns[0].shape[1]):
         columns.insert(0, interpolate(given, columns[0].shape[2:]).expand_as(columns[0]))
-    columns += [sampler.sample(rows, seed, given) for seed in range(_COLUMNS - len(columns))]
+    columns += [sampler.draw(rows, seed, given) for seed in range(_COLUMNS - len(columns))]
     return grid(torch.stack(columns, 1).flatten(0, 1), _COLUMNS)
 
 
-def _beside_conditions(sampler: Sampler, split: Split) -> Image.Image:
+def _beside_conditions(sampler: Sampler, split: Split, schema: Schema) -> Image.Image:
     """The first columns of the conditions, and those of the samples."""
-    given = split.given(slice(None))
-    assert sampler.condition is not None and given is not None  # noqa: PT018
-    shown = given.flatten(1)[:, : max(1, 4 - split[0].numel())]
-    names = sampler.condition.value_names[: shown.shape[1]] + sampler.columns if sampler.columns else None
+    given = split.given()
+    assert schema.given is not None and given is not None  # noqa: PT018
+    shown = schema.given.decode(given).flatten(1)[:, : max(1, 4 - schema.size)]
+    names = schema.given.value_names[: shown.shape[1]] + schema.value_names if schema.columns else None
     samples, data = (
-        torch.cat([shown, values.flatten(1)], 1) for values in (sampler.sample(len(split), 0, given), split[:])
+        torch.cat([shown, schema.decode(values).flatten(1)], 1)
+        for values in (sampler.draw(len(split), 0, given), split[:])
     )
     return samples_over_data(samples, data, names)
 
 
-def samples_picture(samples: Tensor, data: Split | None = None, columns: list[str] | None = None) -> Image.Image:
-    if is_image(samples.shape[1:]):
+def samples_picture(samples: Tensor, schema: Schema, data: Split | None = None) -> Image.Image:
+    if schema.is_image:
         return grid(samples, math.ceil(math.sqrt(len(samples))))
-    return samples_over_data(samples, None if data is None else data.at_most(5000)[:].cpu(), columns)
+    real = None if data is None else schema.decode(data.at_most(5000)[:].cpu())
+    return samples_over_data(schema.decode(samples), real, schema.value_names if schema.columns else None)
 
 
 def progress(snapshots: Mapping[int, Tensor]) -> Image.Image:

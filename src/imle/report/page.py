@@ -2,12 +2,13 @@
 
 import base64
 import shlex
+from collections.abc import Sequence
 
 import jinja2
 import yaml
 
 from imle.files import replacing
-from imle.report.tables import score_rows
+from imle.report.scores import score_rows
 from imle.runs.folder import RunFolder
 
 CAPTIONS = {
@@ -17,15 +18,16 @@ CAPTIONS = {
     "posterior": "The posterior, with its means and credible intervals. posterior.csv has the draws.",
     "samples": "Random samples, not picked. A conditional model has a row for each label or input. "
     "An input's row starts with the input and the truth.",
-    "progress": "Fixed latents over the course of training. Each column is headed by the epochs done.",
+    "progress": "Fixed latents over the course of training; in a code space, of the prior's. "
+    "Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",
-    "curves": "The history. Training and validation match against pools of different sizes. "
-    "In a code space, the jump is where the prior takes over from the autoencoder.",
+    "curves": "The history. Training and validation match against pools of different sizes.",
 }
 
 
-def write_report(folder: RunFolder) -> None:
+def write_report(folder: RunFolder, examples: Sequence[str] = ()) -> None:
+    """`examples` names the figures that show real ones."""
     config, scores = folder.read_config(), folder.read_scores()
     summary = folder.summary_file.read_text(encoding="utf-8") if folder.summary_file.exists() else None
     pictures = {name: folder.figures / f"{name}.png" for name in CAPTIONS}
@@ -35,6 +37,7 @@ def write_report(folder: RunFolder) -> None:
         choices=config["choices"],
         scores=scores,
         summary=summary,
+        examples=examples,
         rows=None if summary else score_rows(scores),
         figures=[
             (name, CAPTIONS[name], base64.b64encode(path.read_bytes()).decode())

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 DATA, SAMPLES = "#8c96a3", "#d1495b"
 _MOST_COLUMNS = 4
 CHARTS = {
-    "Loss": ("train/loss", "train/discriminator_loss"),
+    "Loss": ("train/loss", "train/discriminator_loss", "val/reconstruction"),
     "Match distance": ("train/match_distance", "val/match_distance"),
     "Share of distinct matches": ("train/distinct_matches",),
     "Learning rate": ("train/learning_rate",),
@@ -38,7 +39,7 @@ def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | Non
                 else:
                     axis.scatter(values[:, column], values[:, row + 1], size, colour, alpha=0.5, lw=0, label=label)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=3)
-    return as_picture(figure)
+    return as_picture(figure) if data is None else with_examples(as_picture(figure))
 
 
 def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | None) -> Image.Image:
@@ -70,7 +71,7 @@ def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | 
     density.legend(frameon=False)
     if beyond := len(data) - len(shown):
         figure.suptitle(f"{beyond:,} of {len(data):,} rows lie beyond the axes", fontsize="medium")
-    return as_picture(figure)
+    return with_examples(as_picture(figure))
 
 
 def axis_labels(names: Sequence[str] | None, count: int) -> list[str]:
@@ -78,21 +79,36 @@ def axis_labels(names: Sequence[str] | None, count: int) -> list[str]:
     return [name.replace("$", r"\$") for name in names[:count]] if names else [f"column {i}" for i in range(count)]
 
 
-def curves(history: Mapping[str, Sequence[tuple[float, float]]]) -> Image.Image:
-    charts = {title: found for title, names in CHARTS.items() if (found := [n for n in names if n in history])}
-    charts.pop("Learning rate", None)  # it is the same in every run
-    rows = -(-len(charts) // 2)
+def curves(history: Mapping[str, Sequence[tuple[float, float]]], prior_from: float = 0) -> Image.Image:
+    """In a code space, the autoencoder's epochs have charts of their own: its figures are in other units."""
+    stages = {"Autoencoder: ": (0, prior_from), "Prior: ": (prior_from, np.inf)} if prior_from else {"": (0, np.inf)}
+    charts = {}
+    for (stage, (start, end)), (title, names) in product(stages.items(), CHARTS.items()):
+        lines = {name: [point for point in history.get(name, ()) if start <= point[0] < end] for name in names}
+        if any(lines.values()) and title != "Learning rate":  # which is the same in every run
+            charts[stage + (title.lower() if stage else title)] = {name: line for name, line in lines.items() if line}
+    rows = max(1, -(-len(charts) // 2))
     figure = Figure(figsize=(10, 3 * rows), layout="constrained")
-    for position, (title, names) in enumerate(charts.items(), 1):
+    for position, (title, lines) in enumerate(charts.items(), 1):
         axis = figure.add_subplot(rows, min(2, len(charts)), position, title=title, xlabel="epoch")
-        values = [value for name in names for _, value in history[name]]
-        for name in names:
-            axis.plot(*zip(*history[name], strict=True), marker="." if len(history[name]) < 40 else "", label=name)
+        values = [value for line in lines.values() for _, value in line]
+        for name, line in lines.items():
+            axis.plot(*zip(*line, strict=True), marker="." if len(line) < 40 else "", label=name)
         if max(values) > 30 * min(values) > 0:
             axis.set_yscale("log")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
         axis.legend(frameon=False)
     return as_picture(figure)
+
+
+def with_examples(picture: Image.Image) -> Image.Image:
+    """Marks a picture in which real examples can be seen, so that it is not sent anywhere unasked."""
+    picture.info["shows_examples"] = True
+    return picture
+
+
+def shows_examples(picture: Image.Image) -> bool:
+    return picture.info.get("shows_examples", False)
 
 
 def as_picture(figure: Figure) -> Image.Image:

@@ -11,7 +11,7 @@ from PIL.Image import Image
 from sklearn import linear_model
 
 from imle.models.families.regression import FittedRegression, GammaRegression, Logistic, PoissonRegression, Regression
-from imle.report.plots import DATA, SAMPLES, as_picture, axis_labels
+from imle.report.plots import DATA, SAMPLES, as_picture, axis_labels, with_examples
 
 _CLASSICAL = "#1f6f9f"
 _MOST_FITTED, _MOST_DRAWN = 100_000, 5000  # rows
@@ -45,7 +45,7 @@ def beside_classical(
         axis.plot(grid, model.regression.mean(eta), color=colour, lw=2, label=label)
         axis.set_ylim(limits)
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
-    return as_picture(figure)
+    return with_examples(as_picture(figure))
 
 
 def _classical_fit(model: Regression, x: np.ndarray, y: np.ndarray, fit_intercept: bool) -> tuple[str, Any]:

@@ -1,50 +1,66 @@
 """Writing samples to files, a batch at a time."""
 
 import csv
+import io
 import math
+import re
 from collections.abc import Iterable
+from itertools import count, takewhile
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
 from PIL.Image import Image
 from torch import Tensor
 
-from imle.data.categories import Columns, is_text
-from imle.data.given import Given
 from imle.errors import UserError
-from imle.files import replacing
-from imle.models.networks.generator import is_image
-from imle.models.sampling import Sampler
-from imle.report.tables import inert
+from imle.files import replacing, require_disk
+from imle.report.scores import inert
+from imle.runs.sampler import DataSampler
 
 _MOST_IN_PICTURE = 10_000
+_BLOCK = 4096  # bytes that a file takes at least
 
 
 def write_samples(
-    sampler: Sampler, n: int, seed: int, path: Path, as_folder: bool = False, given: Given | None = None
+    sampler: DataSampler, n: int, seed: int, path: Path, as_folder: bool = False, given: Tensor | None = None
 ) -> int:
     """n samples, or n for each condition, and how many that made. The ending of `path` gives the format."""
-    shape, ending = sampler.footprint.shape, "" if as_folder else path.suffix.lower()
+    ending, total = "" if as_folder else path.suffix.lower(), n * (1 if given is None else len(given))
     if ending not in ("", ".png", ".npy", ".csv"):
         raise UserError(f"cannot write {ending}: end the name in .png, .npy or .csv, or in / for a folder")
-    total = n * (len(given.values) if given else 1)
     if ending == ".png" and total > _MOST_IN_PICTURE:
         raise UserError(f"one picture holds at most {_MOST_IN_PICTURE:,} samples: write .npy, .csv or a folder")
-    conditions = _Repeated(given.values, n) if given else sampler.conditions(n, seed)
+    if ending == "" and not sampler.schema.is_image:
+        raise UserError("this model does not make images: write .csv, .npy, or .png for a plot")
+    require_disk(path, total * _bytes_each(sampler, ending, given), "lower n")
+    conditions = sampler.conditions(n, seed) if given is None else _Repeated(given, n)
     batches = sampler.batches(total, seed, conditions)
     if ending == "":
-        if not is_image(shape):
-            raise UserError("this model does not make images: write .csv, .npy, or .png for a plot")
         _write_folder(batches, total, path)
         return total
-    with replacing(path) as partial:
+    with replacing(path) as partial, partial.open("wb") as file:
         if ending == ".png":
-            _picture(torch.cat(list(batches)), sampler, n, given).save(partial, "PNG")
+            _picture(torch.cat(list(batches)), sampler, n, given).save(file, "PNG")
         elif ending == ".npy":
-            _write_npy(batches, sampler, total, partial)
+            header: Any = {
+                "descr": f"<f{sampler.dtype.itemsize}",
+                "fortran_order": False,
+                "shape": (total, *sampler.shape),
+            }
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(np.ascontiguousarray(batch.numpy(), header["descr"]).data for batch in batches)
         else:
-            _write_csv(batches, sampler, n, given.columns if given else {}, partial)
+            done = 0
+            for batch in batches:
+                file.write(
+                    _as_csv(
+                        batch, sampler, None if conditions is None else conditions[done : done + len(batch)], not done
+                    )
+                )
+                done += len(batch)
     return total
 
 
@@ -58,48 +74,65 @@ class _Repeated:
         return self.rows[torch.arange(part.start, min(part.stop, len(self.rows) * self.n)) // self.n]
 
 
-def _picture(samples: Tensor, sampler: Sampler, n: int, given: Given | None) -> Image:
-    from imle.report.figures import grid, samples_picture
+def _bytes_each(sampler: DataSampler, ending: str, given: Tensor | None) -> float:
+    if ending in (".npy", ".png"):
+        return sampler.schema.size * sampler.dtype.itemsize if ending == ".npy" else 0
+    conditions = sampler.conditions(4, 0) if given is None else _Repeated(given, 4)[0:4]
+    some = sampler.draw(4, 0, conditions)
+    if ending == ".csv":
+        return len(_as_csv(some, sampler, conditions, False)) / len(some)
+    from imle.report.figures import as_picture
 
-    if given and is_image(samples.shape[1:]) and len(given.values) > 1:
-        return grid(samples, n)
-    if given and given.columns and sampler.condition and sampler.columns:
-        first = given.values[:, :1].repeat_interleave(n, 0).to(samples)
-        return samples_picture(
-            torch.cat([first, samples], 1), columns=sampler.condition.value_names[:1] + sampler.columns
-        )
-    return samples_picture(samples, columns=sampler.columns)
-
-
-def _write_npy(batches: Iterable[Tensor], sampler: Sampler, total: int, path: Path) -> None:
-    kind = f"<f{sampler.dtype.itemsize}"
-    with path.open("wb") as file:
-        header = {"descr": kind, "fortran_order": False, "shape": (total, *sampler.footprint.shape)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for batch in batches:
-            file.write(np.ascontiguousarray(batch.numpy(), kind).data)
+    as_picture(some[0]).save(file := io.BytesIO(), "PNG")
+    return _BLOCK * math.ceil(file.tell() / _BLOCK)
 
 
-def _write_csv(batches: Iterable[Tensor], sampler: Sampler, n: int, given: Columns, path: Path) -> None:
-    """Each row starts with the columns that it was given."""
-    names = sampler.columns or [f"x{column}" for column in range(math.prod(sampler.footprint.shape))]
-    digits = 9 if sampler.dtype.itemsize == 4 else 17  # enough to read back the same value
-    cells = [list(map(inert, values)) if is_text(values) else values.tolist() for values in given.values()]
-    starts = (row for row in zip(*cells, strict=True) for _ in range(n))
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(inert, [*given, *names]))
-        for batch in batches:
-            rows = batch.reshape(len(batch), -1).numpy()
-            if given:
-                writer.writerows([*next(starts), *(f"{value:.{digits}g}" for value in row)] for row in rows.tolist())
-            else:
-                np.savetxt(file, rows, fmt=f"%.{digits}g", delimiter=",")
+def _picture(samples: Tensor, sampler: DataSampler, n: int, given: Tensor | None) -> Image:
+    from imle.report.figures import grid
+    from imle.report.plots import samples_over_data
+
+    schema = sampler.schema
+    if schema.is_image:
+        return grid(samples, n if given is not None and len(given) > 1 else math.ceil(math.sqrt(len(samples))))
+    if given is None or not (schema.given and schema.given.columns):
+        return samples_over_data(samples, None, sampler.columns)
+    first = given[:, :1].repeat_interleave(n, 0)
+    return samples_over_data(torch.cat([first, samples], 1), None, schema.given.value_names[:1] + schema.value_names)
+
+
+def _as_csv(samples: Tensor, sampler: DataSampler, conditions: Tensor | None, with_header: bool) -> bytes:
+    """Each row of a table starts with the columns that it was given."""
+    schema, text = sampler.schema, io.StringIO()
+    given = schema.given if schema.given and schema.given.columns else None
+    names = [column.name for column in (given.columns if given else ())] + (
+        [c.name for c in schema.columns] or schema.value_names
+    )
+    csv.writer(text, lineterminator="\n").writerows([map(inert, names)] * with_header)
+    if not (given or schema.columns):
+        digits = 9 if sampler.dtype.itemsize == 4 else 17  # enough to read back the same value
+        np.savetxt(text, samples.flatten(1).numpy(), fmt=f"%.{digits}g", delimiter=",")
+        return text.getvalue().encode()
+    import pandas as pd
+
+    rows = pd.concat(
+        [*([given.frame(conditions)] if given and conditions is not None else []), schema.frame(samples)], axis=1
+    )
+    rows = rows.apply(lambda cells: cells.map(inert) if cells.dtype == "category" else cells)
+    rows.to_csv(text, header=False, index=False, lineterminator="\n")
+    return text.getvalue().encode()
 
 
 def _write_folder(batches: Iterable[Tensor], n: int, folder: Path) -> None:
+    """Once all are drawn they take the place of an earlier call's, which ran from 0 without a gap."""
     from imle.report.figures import as_picture
 
     folder.mkdir(parents=True, exist_ok=True)
-    for index, image in enumerate(image for batch in batches for image in batch):
-        as_picture(image).save(folder / f"{index:0{len(str(n - 1))}}.png")
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        for index, image in enumerate(image for batch in batches for image in batch):
+            as_picture(image).save(Path(scratch, f"{index:0{len(str(n - 1))}}.png"))
+        for digits in [len(path.stem) for path in folder.iterdir() if re.fullmatch(r"0+\.png", path.name)]:
+            earlier = list(takewhile(Path.exists, (folder / f"{index:0{digits}}.png" for index in count())))
+            for path in earlier if len(str(len(earlier) - 1)) == digits else ():
+                path.unlink()
+        for path in Path(scratch).iterdir():
+            path.replace(folder / path.name)

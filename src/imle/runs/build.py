@@ -1,18 +1,20 @@
 """From a plain config to an object, with every setting checked against the signature that receives it."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from types import ModuleType
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from imle.errors import UserError, unknown_setting
+
+_HOMES = {"model": "imle.models", "data": "imle.data", "condition": "imle.data"}
 
 
 def build(config: Mapping[str, Any], section: str, *args: Any, **given: Any) -> Any:
@@ -26,15 +28,27 @@ def bind(config: Mapping[str, Any], section: str) -> partial[Any]:
     return partial(target, **checked_settings(target, settings, section))
 
 
-def stored_target(name: object, section: str, package: ModuleType | None, trust: Iterable[Any]) -> Callable[..., Any]:
-    """What a run folder's config names, if `package` exports it or the user trusts it."""
-    for export in package.__all__ if package else ():
-        if package and name == f"{package.__name__}.{export}":
-            return getattr(package, export)
+def is_ours(name: object, *packages: str) -> bool:
+    """Whether it names a public class of these packages of ours, or one of our readers: what a run folder may name."""
+    if not (isinstance(name, str) and re.fullmatch(r"imle(\.[A-Za-z]\w*)+", name)):
+        return False
+    try:
+        found = resolve_name(name)
+    except (ImportError, AttributeError):
+        return False
+    is_reader = inspect.isfunction(found) and getattr(found.__annotations__.get("return"), "__name__", "") == "Splits"
+    is_part = inspect.isclass(found) and not found.__module__.startswith("imle.data.")
+    return (is_part or is_reader) and found.__module__.startswith(tuple(f"{name}." for name in packages))
+
+
+def stored_target(name: object, section: str, trust: Iterable[Any]) -> Any:
+    """What a run folder's config names, if it is ours or the user trusts it: by name, as itself or as an instance."""
+    if is_ours(name, _HOMES.get(section, "")):
+        return resolve(name, section)
     for own in trust:
         if own == name:
             return resolve(name, section)
-        if not isinstance(own, str) and str(name).rpartition(".")[2] == own.__name__:
+        if not isinstance(own, str) and str(name).rpartition(".")[2] == getattr(own, "__name__", type(own).__name__):
             return own
     raise UserError(
         f"this run's {section} is {name!r}, which is not part of imle, and building it would run its code. "
@@ -62,13 +76,13 @@ def call(target: Callable[..., Any], settings: Mapping[str, Any], section: str, 
         return target(*args, **checked, **given)
     except UserError:
         raise
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{section or 'settings'}: {error}") from error
+    except (ImportError, TypeError, ValueError) as error:
+        raise UserError(f"{section or 'settings'}: {' '.join(str(error).split())}") from error
 
 
 def _resolve(config: Mapping[str, Any], section: str) -> tuple[Callable[..., Any], dict[str, Any]]:
     settings = dict(config)
-    if "function" in settings:  # a simulator's
+    if "function" in settings and isinstance(settings["function"], str):  # a simulator's
         settings["function"] = resolve(settings["function"], f"{section}.function")
     return resolve(settings.pop("_target_", None), f"{section}._target_"), settings
 
@@ -86,7 +100,7 @@ def checked_settings(target: Callable[..., Any], settings: Mapping[str, Any], se
 def _type_hints(target: Any) -> dict[str, Any]:
     try:
         return typing.get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
-    except NameError:  # annotated with names that exist only for type checkers
+    except (NameError, TypeError):  # annotated with names that exist only for type checkers, or not a function
         return {}
 
 

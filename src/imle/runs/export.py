@@ -5,23 +5,45 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 from imle.errors import UserError
 from imle.files import replacing
-from imle.models.sampling import Sampler
-from imle.runs.fitted import is_fitted
+from imle.models.networks.traced import export_program
+from imle.runs.fitted import FittedRun
+from imle.runs.sampler import DataSampler
 
 
-def export_model(sampler: Sampler, path: Path) -> None:
+class _ByNumber(nn.Module):
+    """For classes that are named by numbers: it takes those, as `sample` does. Any other is out of range."""
+
+    def __init__(self, model: nn.Module, numbers: list[int]) -> None:
+        super().__init__()
+        self.model, self.numbers = model, nn.Buffer(torch.tensor(numbers))
+
+    def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
+        is_class = labels[:, None] == self.numbers
+        return self.model(latents, is_class.int().argmax(1).where(is_class.any(1), len(self.numbers)))
+
+
+def label_numbers(sampler: DataSampler) -> list[int] | None:
+    """What an exported model takes for each class, unless that is its place."""
+    numbers = sampler.condition.numbers if sampler.condition else []
+    is_named = numbers != [*range(len(numbers))] and all(number % 1 == 0 for number in numbers)
+    return list(map(int, numbers)) if is_named else None
+
+
+def export_model(sampler: DataSampler, path: Path) -> None:
     """ONNX or torch.export, by the ending of `path`, for any batch size."""
     ending = path.suffix.lower()
     if ending not in (".onnx", ".pt2"):
         raise UserError(f"cannot export to {path.name}: end the name in .onnx or .pt2")
-    if is_fitted(sampler.model):
+    if isinstance(sampler, FittedRun):
         raise UserError("only networks are exported: a family's parameters are in the run's metrics.json")
-    example, batch = sampler.blank_inputs(2), torch.export.Dim("batch")
-    plain = sampler.model.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    program = torch.export.export(plain, example, dynamic_shapes=({0: batch},) * len(example))
+    plain, example = sampler.model.eval().to(memory_format=torch.contiguous_format), sampler.blank_inputs(2)  # type: ignore[call-overload]
+    if numbers := label_numbers(sampler):
+        plain, example = _ByNumber(plain, numbers), (example[0], example[1] + numbers[0])
+    program = export_program(plain, example)
     for node in program.graph.nodes:  # they would give away the paths of this machine
         node.meta.pop("stack_trace", None)
     with replacing(path) as partial, partial.open("wb") as file:

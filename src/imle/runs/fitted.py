@@ -1,13 +1,45 @@
 """Saving and restoring a fitted family or regression, whose checkpoint holds its parameters by name."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+from imle.data.schema import Schema
+from imle.errors import UserError
 from imle.models.families.family import Family, Fitted, Frozen
 from imle.models.families.regression import FittedRegression, Regression
-from imle.models.sampling import Sampler
-from imle.runs.build import call
+from imle.runs.build import call, is_ours, resolve
 from imle.runs.folder import RunFolder, write_tensors
-from imle.runs.header import checkpoint_header, stored_condition
+from imle.runs.header import checkpoint_header, stored_condition, stored_schema
+from imle.runs.sampler import DataSampler
+
+
+class FittedRun(DataSampler):
+    """A family's run. It samples as any run does, and else answers as its `estimator`: `summary()`, `predict`, …"""
+
+    def __init__(self, model: Frozen, schema: Schema, restore: Callable[[], Any]) -> None:
+        super().__init__(model, schema=schema)
+        self._restore = restore
+
+    @cached_property
+    def estimator(self) -> Any:
+        return self._restore()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "estimator":
+            raise AttributeError(name)
+        found = getattr(self.estimator, name)
+        is_given_rows = name in ("predict", "predict_proba", "decision_function")
+        return (lambda X: found(self._covariates(X))) if is_given_rows else found
+
+    def _covariates(self, X: Any) -> Any:
+        import pandas as pd
+
+        assert self.schema.given is not None
+        values = pd.DataFrame(self.condition_values(X))
+        if values.shape[1] != self.schema.given.size:
+            raise UserError(f"give a DataFrame with the columns {', '.join(map(str, self.schema.given.columns))}")
+        return values.set_axis(self.schema.given.value_names, axis=1)
 
 
 def is_family(kind: object) -> bool:
@@ -15,18 +47,32 @@ def is_family(kind: object) -> bool:
     return isinstance(kind, type) and issubclass(kind, Family | Regression)
 
 
-def is_fitted(model: object) -> bool:
-    return isinstance(model, Frozen)
+def save_fitted(folder: RunFolder, model: Frozen, schema: Schema, estimator: Any, fingerprint: str) -> None:
+    name = f"{type(estimator).__module__}.{type(estimator).__name__}"
+    fit = {
+        "params": model.params,
+        "state_dict": {},
+        "fingerprint": fingerprint,
+        "estimator": name,
+        "results": estimator.results(),
+    }
+    write_tensors(folder.checkpoint("last"), checkpoint_header(DataSampler(model, schema=schema)) | fit)
 
 
-def save_fitted(folder: RunFolder, model: Frozen, columns: list[str] | None) -> None:
-    header = checkpoint_header(Sampler(model, columns=columns))
-    write_tensors(folder.checkpoint("last"), header | {"params": model.params})
-
-
-def restore_fitted(kind: Any, settings: dict[str, Any], stored: dict[str, Any]) -> Frozen:
+def restore_fitted(kind: Any, settings: dict[str, Any], config: dict[str, Any], stored: dict[str, Any]) -> FittedRun:
     settings.pop("fixed", None)
-    model = call(kind, settings, "model")
-    if isinstance(model, Regression):
-        return FittedRegression(model, stored["params"], stored_condition(stored))
-    return Fitted(model, stored["params"], *stored["shape"])
+    family, schema, params = call(kind, settings, "model"), stored_schema(stored), stored["params"]
+
+    def restore() -> Any:
+        own = resolve(
+            stored["estimator"] if is_ours(stored["estimator"], "imle.stats") else "imle.stats.MMDEstimator",
+            "estimator",
+        )
+        known = config["estimator"].keys() & own(family).get_params(deep=False).keys() - {"model", "prior"}
+        return own(family, **{name: config["estimator"][name] for name in known}).restore(
+            family, params, stored["results"]
+        )
+
+    if isinstance(family, Regression):
+        return FittedRun(FittedRegression(family, params, stored_condition(stored)), schema, restore)
+    return FittedRun(Fitted(family, params, schema.size), schema, restore)

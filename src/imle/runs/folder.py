@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +13,10 @@ import yaml
 
 from imle.errors import UserError
 from imle.files import replacing
+from imle.runs.migration import migrated_checkpoint, migrated_config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FIGURES = ("fit", "regression", "copula", "posterior", "samples", "progress", "interpolation", "neighbours", "curves")
 
 
 class RunFolder:
@@ -24,17 +27,28 @@ class RunFolder:
         self.history_file = self.path / "metrics.csv"
         self.summary_file = self.path / "summary.txt"
         self.figures = self.path / "figures"
+        self.snapshots_file = self.figures / "progress.pt"
         self.report = self.path / "report.html"
+        self.rows_file, self.posterior_file = self.path / "rows.csv", self.path / "posterior.csv"
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.ckpt"
 
     def check_unused(self) -> None:
-        outputs = self.config_file, self.scores_file, self.history_file, self.summary_file, self.figures, self.report
-        if any(path.exists() for path in (*outputs, self.checkpoint("last").parent)):
+        if self.config_file.exists() and self.checkpoint("last").parent.exists():
             raise UserError(
                 f"{self.path} already holds a run: choose another hydra.run.dir, or go on with resume={self.path}"
             )
+        for path in (*vars(self).values(), self.checkpoint("last").parent):
+            if path != self.path and os.path.lexists(path):
+                raise UserError(f"a run would write over {path}: choose another hydra.run.dir")
+
+    def is_unfinished(self) -> bool:
+        return self.history_file.exists() and not self.scores_file.exists()
+
+    def drop_results(self) -> None:
+        for path in self.scores_file, self.report, *(self.figures / f"{name}.png" for name in FIGURES):
+            path.unlink(missing_ok=True)
 
     @contextmanager
     def writing(self, config: Mapping[str, Any], is_new: bool = True) -> Iterator[None]:
@@ -42,7 +56,7 @@ class RunFolder:
         from filelock import FileLock, Timeout
 
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / ".imle-lock", timeout=0)
         try:
             lock.acquire()
         except Timeout as error:
@@ -50,7 +64,7 @@ class RunFolder:
         try:
             if is_new:
                 self.check_unused()
-            for place in () if is_new else (self.path, self.checkpoint("last").parent):
+            for place in () if is_new else (self.path, self.figures, self.checkpoint("last").parent):
                 for leftover in place.glob(".partial-*"):
                     leftover.unlink()
             with replacing(self.config_file, durable=True) as partial, partial.open("w", encoding="utf-8") as file:
@@ -61,9 +75,9 @@ class RunFolder:
             Path(lock.lock_file).unlink(missing_ok=True)
 
     def save_figures(self, figures: Mapping[str, Any]) -> None:
-        self.figures.mkdir(exist_ok=True)
         for name, picture in figures.items():
-            picture.save(self.figures / f"{name}.png")
+            with replacing(self.figures / f"{name}.png") as partial:
+                picture.save(partial, "PNG")
 
     def read_config(self) -> dict[str, Any]:
         if not self.config_file.is_file():
@@ -76,13 +90,24 @@ class RunFolder:
         _check_version(config, self.config_file)
         if not all(isinstance(config.get(section), dict) for section in ("data", "model")):
             raise UserError(f"{self.config_file} is damaged: it lacks its data or model section")
-        return config
+        return migrated_config(config) if config.pop("format_version") == 1 else config
+
+    def data_settings(self) -> dict[str, Any]:
+        """As they may be used on this machine."""
+        settings = self.read_config()["data"]
+        settings.pop("mirrors", None)  # a stranger's run must not choose whom this machine contacts
+        if settings.get("root") and not Path(str(settings["root"])).expanduser().is_dir():
+            settings["root"] = None  # the run has moved to another machine
+        return settings
 
     def read_checkpoint(self, name: str) -> dict[str, Any]:
         path = self.checkpoint(name)
         checkpoint = read_tensors(path, mmap=True)
         _check_version(checkpoint, path)
-        return checkpoint
+        try:
+            return migrated_checkpoint(checkpoint, self) if checkpoint["format_version"] == 1 else checkpoint
+        except (AttributeError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged: it does not say what its model is") from error
 
     def read_scores(self) -> dict[str, float]:
         return {
@@ -117,7 +142,7 @@ def read_tensors(path: Path, mmap: bool) -> Any:
         raise UserError(f"{path} is damaged, or holds something other than weights and numbers") from error
 
 
-def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
+def write_tensors(path: Path, content: Mapping[Any, Any]) -> None:
     import torch
 
     try:
@@ -137,5 +162,5 @@ def _check_version(content: object, path: Path) -> None:
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise UserError(f"{path} was not written by imle: it has no format version")
-    if version != FORMAT_VERSION:
-        raise UserError(f"{path} has format {version}, and this imle reads format {FORMAT_VERSION}: upgrade imle")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise UserError(f"{path} has format {version}, and this imle reads up to format {FORMAT_VERSION}: upgrade imle")

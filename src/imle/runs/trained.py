@@ -1,5 +1,6 @@
 """Opening a trained model."""
 
+import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -7,17 +8,16 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-import imle.data
-import imle.models
 from imle.errors import UserError
 from imle.hardware import choose_device
-from imle.models.families.simulator import Simulator
-from imle.models.sampling import Sampler
-from imle.runs.build import call, stored_target
+from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.traced import Traced
+from imle.runs.build import stored_target
 from imle.runs.fitted import is_family, restore_fitted
 from imle.runs.folder import RunFolder
-from imle.runs.header import stored_condition
+from imle.runs.header import stored_condition, stored_schema
 from imle.runs.networks import build_network, restore_weights
+from imle.runs.sampler import DataSampler
 
 
 def load(
@@ -25,8 +25,10 @@ def load(
     checkpoint: Literal["last", "best"] = "last",
     device: str | torch.device = "cpu",
     trust: str | Callable[..., Any] | Iterable[Any] = (),
-) -> Sampler:
+) -> DataSampler:
     """The model of a run folder, ready to sample. It needs no data, and runs no code from the folder.
+
+    A family's run also answers as its fitted estimator: `summary()`, `conf_int()`, `params_`, `predict(X)`.
 
     Args:
         checkpoint: "last", or "best" for the lowest held-out match distance.
@@ -35,52 +37,36 @@ def load(
     >>> load("runs/a").sample(64, seed=0)  # doctest: +SKIP
     """
     folder = RunFolder(run)
+    sampler = restore(folder, checkpoint, trust)
+    if isinstance(sampler.inner, CodeSpace) and not sampler.inner.has_prior:
+        raise UserError(f"{run} stopped before its prior was fitted, so it cannot sample yet: go on with resume={run}")
+    if folder.is_unfinished():
+        logging.getLogger(__name__).warning(f"{run} has not finished training. resume={run} goes on with it.")
+    sampler.model.to(choose_device("cpu" if hasattr(sampler.inner, "params") else device)).eval()
+    return sampler
+
+
+def restore(folder: RunFolder, checkpoint: str, trust: Any) -> DataSampler:
     config, stored = folder.read_config(), folder.read_checkpoint(checkpoint)
-    trusted = list([trust] if isinstance(trust, str) or callable(trust) else trust)
+    trusted = trust.split(",") if isinstance(trust, str) else [trust] if callable(trust) else list(trust or ())
     settings = dict(config["model"])
-    name = settings.pop("_target_", None)
-    if name == "imle.models.families.simulator.Simulator":  # ours, but it calls the user's function
-        kind: Any = Simulator
-        settings["function"] = stored_target(settings.get("function"), "simulator", None, trusted)
-    else:
-        kind = stored_target(name, "model", imle.models, trusted)
+    kind = stored_target(settings.pop("_target_", None), "model", trusted)
+    if "function" in settings:  # our simulator calls the user's
+        settings["function"] = stored_target(settings["function"], "simulator", trusted)
     try:
-        model = _restore(kind, settings, config.get("codes"), stored).to(
-            choose_device("cpu" if is_family(kind) else device)
-        )
-        return Sampler(model.eval(), stored["latent_dim"], stored.get("columns"))
+        if is_family(kind):
+            return restore_fitted(kind, settings, config, stored)
+        schema, condition = stored_schema(stored), stored_condition(stored)
+        if kind is Traced:
+            model: nn.Module = Traced(stored["graph"], stored["latent_dim"], condition)
+        elif isinstance(kind, nn.Module):
+            model = kind
+        else:
+            with torch.random.fork_rng(devices=[]):  # initial weights must not move the caller's random stream
+                model = build_network(kind, settings, config.get("codes"), schema.shape, condition)
+        restore_weights(model, stored["state_dict"])
+        return DataSampler(model, stored["latent_dim"], schema)
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise UserError(
             f"{folder.checkpoint(checkpoint)} does not hold the model that config.yaml describes"
         ) from error
-
-
-def _restore(kind: Any, settings: dict[str, Any], codes: dict[str, Any] | None, stored: dict[str, Any]) -> nn.Module:
-    if is_family(kind):
-        return restore_fitted(kind, settings, stored)
-    # Initial weights are random, and must not move the caller's random stream.
-    with torch.random.fork_rng(devices=[]):
-        model = build_network(kind, settings, codes, tuple(stored["shape"]), stored_condition(stored))
-    restore_weights(model, stored["state_dict"])
-    return model
-
-
-def load_data(run: str | Path, trust: Iterable[Any] = (), **places: str) -> imle.data.Splits:
-    """The data that a run trained on. `places` are a `root` or `path` to use instead of the stored ones."""
-    config = RunFolder(run).read_config()
-    settings, condition = stored_data(config) | places, dict(config.get("condition") or {})
-    splits = call(stored_target(settings.pop("_target_", None), "data", imle.data, trust), settings, "data")
-    if not condition:
-        return splits
-    return call(
-        stored_target(condition.pop("_target_", None), "condition", imle.data, trust), condition, "condition", splits
-    )
-
-
-def stored_data(config: dict[str, Any]) -> dict[str, Any]:
-    """A run's data settings, as they may be used on this machine."""
-    settings = dict(config["data"])
-    settings.pop("mirrors", None)  # a stranger's run must not choose whom this machine contacts
-    if settings.get("root") and not Path(str(settings["root"])).expanduser().is_dir():
-        settings["root"] = None  # the run has moved to another machine
-    return settings

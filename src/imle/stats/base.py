@@ -1,5 +1,6 @@
 """What the estimators of a family share: the fit, its uncertainty, and sampling from it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -18,10 +19,12 @@ from imle.objectives.kernels import column_spreads, subsample
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, checked_fixed
 from imle.stats.inputs import as_family, as_matrix, column_names
+from imle.stats.intervals import Uncertainty, Wald
+from imle.stats.minimisers import Descent, best_start, descend, why_not_converged
+from imle.stats.objective import Objective
 from imle.stats.results import StatisticalEstimator
-from imle.stats.solver import Descent, Problem, why_not_converged
 from imle.stats.starts import match_quantiles
-from imle.stats.uncertainty import estimates_table, sandwich
+from imle.stats.uncertainty import normal_estimates, sandwich, sandwich_method
 
 _START_ROWS = 2000
 _SIMULATION_DRAWS = 10
@@ -32,6 +35,7 @@ class FamilyEstimator(StatisticalEstimator):
 
     model: str | Family
     random_state: int | None
+    fits = "family"  # the models whose `fitted_as` this is
     _most_free: float = 1000  # values, since the Hessian takes two gradients for each
 
     def fit(self, X: Any, y: None = None) -> Self:
@@ -53,10 +57,11 @@ class FamilyEstimator(StatisticalEstimator):
         self._record(params, descent, trouble)
         return self
 
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        check_is_fitted(self)
-        table = estimates_table(self._problem.coordinates, self._vector, self._covariance, level, self._columns)
-        return table.drop(index=MASS, errors="ignore")
+    def restore(self, family: Any, params: Params, results: Mapping[str, Any]) -> Self:
+        super().restore(family, params, results)
+        self._names, self._is_vector = list(getattr(self, "feature_names_in_", [])), False
+        self.model_ = Fitted(family, params, self.n_features_in_)
+        return self
 
     def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None) -> Any:
         """n draws from the fit, in the form of the data: pandas objects come back with their names."""
@@ -67,7 +72,7 @@ class FamilyEstimator(StatisticalEstimator):
         """Minus the mean loss on X, so that higher is better. Compare it only under the same loss."""
         check_is_fitted(self)
         data = Points.evenly(self._view(self._checked(as_matrix(X))))
-        return -replace(self._problem, data=data).loss(self._vector)
+        return -replace(self._objective, data=data).loss(self._vector)
 
     def _sample(self, model: Fitted, n: int, random_state: int | np.random.Generator | None) -> Any:
         noise = np.random.default_rng(random_state).standard_normal((n, model.latent_dim))
@@ -90,12 +95,12 @@ class FamilyEstimator(StatisticalEstimator):
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
         """The parameters, the way to them, and why it has not converged, if so."""
-        self._problem = self._make_problem(coordinates, self._x, self._seed)
-        rough = self._problem
+        self._objective = self._make_objective(coordinates, self._x, self._seed)
+        rough = self._objective
         if len(rough.data.values) > _START_ROWS:
             rough = replace(rough, data=Points.evenly(subsample(self._x, _START_ROWS)))
-        first = rough.best_start(starts)
-        descent = self._problem.descend(first.vector)
+        first = best_start(rough, starts)
+        descent = descend(self._objective, first.vector)
         params = coordinates.params(torch.from_numpy(descent.vector))
         mass = {MASS: params.pop(MASS)} if MASS in params else {}
         if not coordinates.fixed:
@@ -105,8 +110,8 @@ class FamilyEstimator(StatisticalEstimator):
         return params, replace(descent, history=first.history + descent.history), self._check_convergence()
 
     def _check_convergence(self) -> str | None:
-        self._hessian = self._problem.hessian(self._vector)
-        return why_not_converged(self._problem.loss_and_gradient(self._vector)[1], self._hessian)
+        self._hessian = self._objective.hessian(self._vector)
+        return why_not_converged(self._objective.loss_and_gradient(self._vector)[1], self._hessian)
 
     def _prepare(self) -> None:
         """Settles what the loss takes from the data."""
@@ -114,7 +119,7 @@ class FamilyEstimator(StatisticalEstimator):
     def _sets_outliers_aside(self) -> bool:
         return False
 
-    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+    def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
         raise NotImplementedError
 
     def _is_simulated(self) -> bool:
@@ -151,18 +156,23 @@ class FamilyEstimator(StatisticalEstimator):
         return coordinates, [coordinates.vector(guess) for guess in guesses]
 
     @cached_property
+    def _uncertainty(self) -> Uncertainty:  # type: ignore[override]
+        values = normal_estimates(self._objective.coordinates, self._vector, self._covariance, self._columns)
+        return Wald(values.drop(index=MASS, errors="ignore"), sandwich_method(self.dependent))
+
+    @cached_property
     def _covariance(self) -> np.ndarray:
-        problem, vector = self._problem, self._vector
+        objective, vector = self._objective, self._vector
         if self._trouble:
             return np.full_like(self._hessian, np.nan)
-        gradients = problem.row_gradients(vector)
-        if problem.data.values is not self._x:  # one column, gathered on a grid
-            grid, x = problem.data.values[:, 0].numpy(), self._x[:, 0].numpy()
+        gradients = objective.row_gradients(vector)
+        if objective.data.values is not self._x:  # one column, gathered on a grid
+            grid, x = objective.data.values[:, 0].numpy(), self._x[:, 0].numpy()
             gradients = np.stack([np.interp(x, grid, column) for column in gradients.T], 1)
         simulated = None
         if self._is_simulated():
             redrawn = (
-                self._make_problem(problem.coordinates, self._x, self._seed + 1 + draw)
+                self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
                 for draw in range(_SIMULATION_DRAWS)
             )
             simulated = np.array([other.loss_and_gradient(vector)[1] for other in redrawn])

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
@@ -19,9 +18,11 @@ from imle.objectives.kernels import KernelName
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, as_float64
 from imle.stats.inputs import check_draws
+from imle.stats.intervals import Draws
+from imle.stats.minimisers import Descent, descend, follow, why_not_converged
 from imle.stats.mmd import MMDEstimator
-from imle.stats.solver import Descent, Losses, Problem, why_not_converged
-from imle.stats.uncertainty import draws_table, labelled
+from imle.stats.objective import Losses, Objective
+from imle.stats.uncertainty import labelled
 
 _VAGUE = 10.0  # the standard deviation of a missing prior, in the solver's steps: about spreads of the data
 _MOST_FREE = 20  # for the variational fit, whose covariance has their square
@@ -32,9 +33,10 @@ class _Posterior(MMDEstimator):
 
     draws: int
 
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        check_is_fitted(self)
-        return draws_table(self.draws_, level)
+    def restore(self, family: Any, params: Params, results: Mapping[str, Any]) -> Self:
+        super().restore(family, params, results)
+        self.draws_ = self._uncertainty.values.iloc[:, 1:].T if isinstance(self._uncertainty, Draws) else pd.DataFrame()
+        return self
 
     def plot(self, level: float = 0.95) -> Any:
         """A Matplotlib figure of the posterior, with the credible intervals shaded."""
@@ -82,20 +84,21 @@ class MMDPosteriorBootstrap(_Posterior):
         self.fixed, self.free_mass, self.random_state = fixed, free_mass, random_state
 
     def _posterior(self, rng: np.random.Generator) -> tuple[list[Params], str | None]:
-        problem, draws, is_simulated = self._problem, [], self._is_simulated()
+        objective, draws, is_simulated = self._objective, [], self._is_simulated()
         # Rows that were gathered in one point weigh what they would together.
-        counts = len(self._x) * problem.data.weights.numpy()
+        counts = len(self._x) * objective.data.weights.numpy()
         for draw in range(self.draws):
             if is_simulated:
-                problem = self._make_problem(problem.coordinates, self._x, self._seed + 1 + draw)
+                objective = self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
             weights = torch.from_numpy(rng.standard_gamma(counts))
-            weighted = replace(problem, data=Points(problem.data.values, weights / weights.sum()))
-            vector = weighted.follow(self._vector, None if self._trouble else self._hessian)
-            draws.append(problem.coordinates.free(vector))
+            weighted = replace(objective, data=Points(objective.data.values, weights / weights.sum()))
+            vector = follow(weighted, self._vector, None if self._trouble else self._hessian)
+            draws.append(objective.coordinates.free(vector))
         return draws, self._trouble
 
-    def _uncertainty(self) -> str:
-        return f"posterior bootstrap, {self.draws:,} draws"
+    @cached_property
+    def _uncertainty(self) -> Draws:  # type: ignore[override]
+        return Draws.of(self.draws_, f"posterior bootstrap, {self.draws:,} draws")
 
 
 class MMDBayes(_Posterior):
@@ -130,37 +133,39 @@ class MMDBayes(_Posterior):
         self.fixed, self.free_mass, self.random_state = fixed, free_mass, random_state
 
     def _posterior(self, rng: np.random.Generator) -> tuple[list[Params], str | None]:
-        fitted, count = self._problem.coordinates.params(torch.from_numpy(self._vector)), len(self._vector)
+        fitted, count = self._objective.coordinates.params(torch.from_numpy(self._vector)), len(self._vector)
         priors, self.eta_ = self._priors(fitted), self._eta()
-        coordinates = self._problem.coordinates.within(
+        coordinates = self._objective.coordinates.within(
             {name: prior.support for name, prior in priors.items() if prior.support},
             fitted,
             self._x.median(0).values,
             self._spread,
         )
         # The mode and its curvature come first, so that the variational fit starts close and in the right units.
-        energy = partial(_energy, self._problem.losses, self.eta_, coordinates, priors)
+        energy = partial(_energy, self._objective.losses, self.eta_, coordinates, priors)
         plain = Coordinates({"at": constraints.real_vector}, {}, {"at": np.zeros(count)}, torch.ones(1), torch.ones(1))
-        peaked = replace(self._problem, losses=lambda at, x: energy(at["at"], x) / self.eta_, coordinates=plain)
-        mode = peaked.descend(np.zeros(count)).vector
+        peaked = replace(self._objective, losses=lambda at, x: energy(at["at"], x) / self.eta_, coordinates=plain)
+        mode = descend(peaked, np.zeros(count)).vector
         curvatures, axes = np.linalg.eigh(self.eta_ * peaked.hessian(mode))
         frame = as_float64(mode), as_float64(axes / np.sqrt(np.abs(curvatures).clip(_VAGUE**-2)))
 
         domains = {"mean": constraints.real_vector, "cov": constraints.positive_definite}
         start, ones = {"mean": np.zeros(count), "cov": np.eye(count)}, torch.ones(count, dtype=torch.float64)
         losses = partial(_free_energy, energy, frame, _balanced_noise(rng, max(16, 4 * count), count))
-        problem = Problem(losses, Coordinates(domains, {}, start, ones, ones), self._problem.data, is_smooth=False)
-        vector = problem.descend(problem.coordinates.vector(start)).vector
-        trouble = why_not_converged(problem.loss_and_gradient(vector)[1], np.eye(len(vector)))
-        if problem.has_overflowed(vector):
+        objective = Objective(
+            losses, Coordinates(domains, {}, start, ones, ones), self._objective.data, is_smooth=False
+        )
+        vector = descend(objective, objective.coordinates.vector(start)).vector
+        trouble = why_not_converged(objective.loss_and_gradient(vector)[1], np.eye(len(vector)))
+        if objective.has_overflowed(vector):
             trouble = "the prior or the model cannot be evaluated where the posterior lies"
         points = _points(
-            frame, problem.coordinates.free(vector), _balanced_noise(rng, max(self.draws, 4 * count), count)
+            frame, objective.coordinates.free(vector), _balanced_noise(rng, max(self.draws, 4 * count), count)
         )
         return [coordinates.free(point) for point in points[: self.draws].numpy()], trouble
 
     def _priors(self, fitted: Params) -> dict[str, Distribution]:
-        free = [name for name in self._problem.coordinates.transforms if name != MASS]
+        free = [name for name in self._objective.coordinates.transforms if name != MASS]
         priors = self.prior or {}
         if not isinstance(priors, Mapping):
             if len(free) > 1:
@@ -185,8 +190,10 @@ class MMDBayes(_Posterior):
             raise UserError(f"give eta: its default comes from the MMD estimate, but {self._trouble}")
         return len(self._vector) / np.trace(self._hessian @ self._covariance)
 
-    def _uncertainty(self) -> str:
-        return f"variational posterior, η = {self.eta_:.5g}" + " (from the sandwich)" * (self.eta is None)
+    @cached_property
+    def _uncertainty(self) -> Draws:  # type: ignore[override]
+        method = f"variational posterior, η = {self.eta_:.5g}" + " (from the sandwich)" * (self.eta is None)
+        return Draws.of(self.draws_, method)
 
 
 def _energy(

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import stats
-from scipy.optimize import minimize
 from sklearn.utils.validation import check_is_fitted
 
 from imle import models
@@ -17,8 +16,8 @@ from imle.models.families.family import Counts, Family, Params
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates, as_float64, checked_fixed
 from imle.stats.inputs import as_matrix, check_draws
-from imle.stats.solver import Descent
-from imle.stats.uncertainty import draws_table
+from imle.stats.intervals import Draws
+from imle.stats.minimisers import Descent, without_gradient
 
 Values = Mapping[str, Any]  # of the parameters: floats, or a column (g, 1) each for a grid
 
@@ -44,10 +43,6 @@ class _ClassicalEstimator(FamilyEstimator):
     """Its intervals come from a bootstrap of `draws` refits, which runs when one is first asked for."""
 
     draws: int
-
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        check_is_fitted(self)
-        return draws_table(self._draws, level).assign(estimate=pd.Series(self.params_))
 
     def score(self, X: Any, y: None = None) -> float:
         """Minus the Kolmogorov-Smirnov distance to X."""
@@ -78,14 +73,9 @@ class _ClassicalEstimator(FamilyEstimator):
 
     def _nearest(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         """The least Kolmogorov-Smirnov distance. As a maximum it has corners, so no gradient is used."""
-        steps, vector = _steps(x), self._start
-        for size in 0.3, 0.03:  # a simplex can collapse in a corner, so a second one starts there
-            options = {"initial_simplex": vector + size * np.eye(len(vector) + 1, len(vector), -1), "xatol": 1e-4}
-            result = minimize(
-                lambda at: self._distance(self._at(at), *steps), vector, method="Nelder-Mead", options=options
-            )
-            vector = result.x
-        return vector, result.fun
+        steps = _steps(x)
+        found = without_gradient(lambda at: self._distance(self._at(at), *steps), self._start)
+        return found.vector, found.loss
 
     def _distance(self, values: Values, x: np.ndarray, shares: np.ndarray) -> float:
         reached = self._evaluate("cdf", values, x)
@@ -103,13 +93,11 @@ class _ClassicalEstimator(FamilyEstimator):
             return getattr(distribution, function)(x, *arguments(**values))
 
     @cached_property
-    def _draws(self) -> pd.DataFrame:
+    def _uncertainty(self) -> Draws:  # type: ignore[override]
         rng, x = np.random.default_rng(self._seed), self._x[:, 0].numpy()
         draws = pd.DataFrame([self._search(rng.choice(x, len(x)))[0] for _ in range(self.draws)])
-        return draws[list(self._coordinates.transforms)]
-
-    def _uncertainty(self) -> str:
-        return f"bootstrap, {self.draws:,} draws"
+        method = f"bootstrap, {self.draws:,} draws"
+        return Draws.of(draws[list(self._coordinates.transforms)], method, pd.Series(self.params_))
 
 
 class KSEstimator(_ClassicalEstimator):

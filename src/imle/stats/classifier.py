@@ -18,7 +18,7 @@ from imle.stats.coordinates import as_float64
 from imle.stats.design import Design, leverage_weights
 from imle.stats.inputs import named
 from imle.stats.regression import STEP, RegressionEstimator
-from imle.stats.regression_problems import Sample
+from imle.stats.regression_objectives import Sample
 
 
 class MMDClassifier(ClassifierMixin, RegressionEstimator):
@@ -30,6 +30,8 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         weigh_covariates: whether rows far from the covariates of both classes count less, down to nothing.
             The others are as for `MMDRegressor`.
     """
+
+    fits = "classifier"
 
     def __init__(
         self,
@@ -52,6 +54,8 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         self._family = self.model if isinstance(self.model, Logistic) else named(self.model, {"logistic": Logistic})()
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
+        if getattr(getattr(y, "dtype", None), "ordered", False) and labels[np.argmin(y)] != self.classes_[0]:
+            self.classes_, codes = self.classes_[::-1], 1 - codes  # an ordered Categorical says which comes second
         if (count := len(self.classes_)) != 2:
             found = "one class" if count == 1 else f"{count} classes"
             raise UserError(f"Only binary classification is supported. {self._target} has {found}")

@@ -50,7 +50,7 @@ class Coordinates:
         """Coordinates from `start` that also keep some parameters within the bounds of their priors."""
         domains, start = dict(self.domains), dict(start)
         for name, support in supports.items():
-            (low, high), own = _bounds(support), _bounds(domains[name])
+            (low, high), own = bounds(support), bounds(domains[name])
             if low <= own[0] and own[1] <= high:
                 continue
             if (low := max(low, own[0])) >= (high := min(high, own[1])):
@@ -107,7 +107,7 @@ def _transform(domain: Constraint, centre: Tensor, spread: Tensor) -> Transform:
     return _Covariance(spread) if domain is constraints.positive_definite else biject_to(domain)
 
 
-def _bounds(domain: Constraint) -> tuple[float, float]:
+def bounds(domain: Constraint) -> tuple[float, float]:
     domain = getattr(domain, "base_constraint", domain)
     low, high = getattr(domain, "lower_bound", -np.inf), getattr(domain, "upper_bound", np.inf)
     return as_float64(low).max().item(), as_float64(high).min().item()

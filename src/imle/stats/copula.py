@@ -3,29 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from imle.models.families.copulas import KINDS, MARGINS, Copula
+from imle.models.families.copulas import KINDS, MARGINS, SORTED_VALUES, WHOLE, Copula, smooth_margins
 from imle.models.families.family import Closed, Family, Fitted, Params, Points
 from imle.objectives.kernels import Kernel, KernelName
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
 from imle.stats.inputs import check_draws, named
+from imle.stats.intervals import Draws
+from imle.stats.minimisers import Descent, follow
 from imle.stats.mmd import family_losses
+from imle.stats.objective import Objective
 from imle.stats.ranks import has_many_ties, normal_scores
 from imle.stats.results import kernel_fact
-from imle.stats.solver import Descent, Problem
-from imle.stats.uncertainty import draws_table, labelled
+from imle.stats.uncertainty import labelled
 
 _EXACT_ROWS, _CELLS = 4000, 8  # with more rows, a quadrature meets them gathered in this many cells a bandwidth
 _MOST_DIFFERENCED = 200  # free values, beyond which the Hessian would cost more than the fit
-_QUANTILES = 4096  # that stand for each margin
 
 
 class MMDCopula(FamilyEstimator):
@@ -39,7 +39,7 @@ class MMDCopula(FamilyEstimator):
             The others are as for `MMDEstimator`.
     """
 
-    _most_free = np.inf
+    fits, _most_free = "copula", np.inf
     _family: Copula
 
     def __init__(
@@ -56,16 +56,16 @@ class MMDCopula(FamilyEstimator):
         self.model, self.rotation, self.kernel, self.bandwidth = model, rotation, kernel, bandwidth
         self.fixed, self.draws, self.random_state = fixed, draws, random_state
 
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        check_is_fitted(self)
-        free = self._problem.coordinates.free
-        table = draws_table(labelled([free(draw) for draw in self._draws], self._columns), level)
-        return table.assign(estimate=labelled([free(self._vector)], self._columns).iloc[0])
+    def restore(self, family: Any, params: Params, results: Mapping[str, Any]) -> Self:
+        own = {name: value for name, value in params.items() if name not in (MARGINS, WHOLE, SORTED_VALUES)}
+        super().restore(family, own, results)
+        self.with_margins_ = Fitted(family, params, self.n_features_in_)
+        return self
 
     def tau_interval(self, level: float = 0.95) -> np.ndarray:
         """The lower and the upper end for Kendall's τ: (2,), or (2, d, d) for more than two columns."""
         self.estimates(level)
-        taus = [self._family.tau(self._problem.coordinates.params(torch.from_numpy(draw))) for draw in self._draws]
+        taus = [self._family.tau(self._objective.coordinates.params(torch.from_numpy(draw))) for draw in self._draws]
         return np.quantile(taus, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
     def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None, margins: bool = False) -> Any:
@@ -81,10 +81,8 @@ class MMDCopula(FamilyEstimator):
             copula = Copula(name, self.rotation)
         self.bandwidth_ = (rows.shape[1] / 2) ** 0.5 if self.bandwidth is None else self.bandwidth
         self._kernel = Kernel(self.kernel, self.bandwidth_, torch.ones(rows.shape[1], dtype=torch.float64))
-        self._rows, self._margins = rows, np.sort(rows, axis=0)
+        self._rows = rows
         self._has_ties = rows.shape[1] > 1 and has_many_ties(rows)
-        if len(rows) > _QUANTILES:
-            self._margins = self._margins[(2 * np.arange(_QUANTILES) + 1) * len(rows) // (2 * _QUANTILES)]
         spacing = np.clip(min(self._kernel.bandwidths) / (1.8 if self.kernel == "gaussian" else 3), 0.15, 0.55)
         return replace(copula, spacing=spacing)
 
@@ -95,17 +93,17 @@ class MMDCopula(FamilyEstimator):
         is_constant = (rows == rows[0]).all(0).any()
         return torch.from_numpy(normal_scores(rows, rng if self._has_ties and not is_constant else None))
 
-    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+    def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
         data = Points.evenly(x)
         if x.shape[1] == 2 and len(x) > _EXACT_ROWS and (self._family.family, self.kernel) != ("gaussian", "gaussian"):
             data = _gathered(x, min(1, *self._kernel.bandwidths) / _CELLS)
         losses = partial(family_losses, self._family, self._kernel, seed)
-        return Problem(losses, coordinates, data, is_smooth=self.kernel != "laplace")
+        return Objective(losses, coordinates, data, is_smooth=self.kernel != "laplace")
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
         params, descent, trouble = super()._solve(coordinates, starts)
         self.tau_ = self._family.tau(params)
-        self.with_margins_ = Fitted(self._family, params | {MARGINS: torch.from_numpy(self._margins)}, self._x.shape[1])
+        self.with_margins_ = Fitted(self._family, params | smooth_margins(self._rows), self._x.shape[1])
         self._is_at_an_end = False
         for name, domain in self._family.domains_for(self._x.shape[1]).items():
             if name not in coordinates.fixed and isinstance(domain, Closed) and domain.is_end(params[name].item()):
@@ -124,19 +122,19 @@ class MMDCopula(FamilyEstimator):
     def _check_convergence(self) -> str | None:
         if len(self._vector) <= _MOST_DIFFERENCED:
             return super()._check_convergence()
-        gradient = self._problem.loss_and_gradient(self._vector)[1]
+        gradient = self._objective.loss_and_gradient(self._vector)[1]
         return "the loss is still falling" if np.abs(gradient).max() > 1e-6 else None
 
     @cached_property
     def _draws(self) -> np.ndarray:
         """Rows are drawn again, and ranked again."""
-        rng, coordinates = np.random.default_rng(self._seed), self._problem.coordinates
+        rng, coordinates = np.random.default_rng(self._seed), self._objective.coordinates
         start, hessian = self._vector, self._hessian if len(self._vector) <= _MOST_DIFFERENCED else None
         if self._is_at_an_end:  # the slope vanishes there, so a descent would never leave
             start, hessian = coordinates.vector(self._family.with_tau(self.tau_)), None
         resamples = (self._rows[rng.integers(len(self._x), size=len(self._x))] for _ in range(self.draws))
-        problems = (self._make_problem(coordinates, self._scores(rows, rng), self._seed) for rows in resamples)
-        return np.array([problem.follow(start, hessian) for problem in problems])
+        objectives = (self._make_objective(coordinates, self._scores(rows, rng), self._seed) for rows in resamples)
+        return np.array([follow(objective, start, hessian) for objective in objectives])
 
     def _facts(self) -> dict[str, str]:
         copula = self._family.family + f", rotated by {self._family.rotation}°" * bool(self._family.rotation)
@@ -149,8 +147,10 @@ class MMDCopula(FamilyEstimator):
         ties = {"Ties": "many, so they are spread over their ranks at random"} if self._has_ties else {}
         return {"Model": f"Copula, {copula}", "Kernel": kernel, **ties, "Kendall's τ": tau}
 
-    def _uncertainty(self) -> str:
-        return f"bootstrap, {self.draws:,} draws"
+    @cached_property
+    def _uncertainty(self) -> Draws:  # type: ignore[override]
+        both = labelled([self._objective.coordinates.free(at) for at in (self._vector, *self._draws)], self._columns)
+        return Draws.of(both[1:], f"bootstrap, {self.draws:,} draws", both.iloc[0])
 
 
 def _gathered(x: Tensor, step: float) -> Points:

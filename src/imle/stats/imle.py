@@ -16,7 +16,7 @@ from imle.objectives import Standardised
 from imle.pairwise import nearest
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
-from imle.stats.solver import Problem
+from imle.stats.objective import Objective
 
 _POOLS = 64  # whose mean stands for the expectation over pools
 _ROWS_A_POOL = 4096  # with more rows, each meets only some of the pools
@@ -52,14 +52,14 @@ class IMLEEstimator(FamilyEstimator):
         if isinstance(self._family, GaussianMixture) and self._x.shape[1] > 1 and "weights" not in (self.fixed or {}):
             raise UserError("in several columns IMLE has no gradient for a mixture's weights: hold them fixed")
 
-    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+    def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
         dimensions = self._family.noise_dim(x.shape[1])
         shape = _POOLS, self.pool_size * dimensions
         # Each position in a pool is stratified across the pools, and independent of the other positions.
         strata = torch.rand(shape, generator=(rng := seeded(seed))).argsort(0)
         levels = (strata + torch.rand(shape, generator=rng, dtype=torch.float64)) / _POOLS
         noise = torch.special.ndtri(levels.clamp(1e-12, 1 - 1e-12)).view(_POOLS, self.pool_size, dimensions)
-        return Problem(
+        return Objective(
             partial(_losses, self._family, Standardised(self._spread), noise), coordinates, Points.evenly(x), False
         )
 

@@ -8,26 +8,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from imle import models
 from imle.errors import UserError
-from imle.models.families.family import Family
+from imle.models.families import built_in
+from imle.models.families.family import Counts, Family
+from imle.models.families.simulator import Simulator
 
 Kind = TypeVar("Kind")
 
 FAMILIES: dict[str, type[Family]] = {
-    "gaussian": models.Gaussian,
-    "gaussian_mixture": models.GaussianMixture,
-    "cauchy": models.Cauchy,
-    "uniform": models.Uniform,
-    "exponential": models.Exponential,
-    "gamma": models.Gamma,
-    "beta": models.Beta,
-    "pareto": models.Pareto,
-    "poisson": models.Poisson,
-    "binomial": models.Binomial,
-    "geometric": models.Geometric,
-    "g_and_k": models.GAndK,
-    "spike": models.Spike,
+    name: kind
+    for name, kind in built_in(Family).items()
+    if kind.fitted_as == "family" and kind not in (Counts, Simulator)
 }
 
 

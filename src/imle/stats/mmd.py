@@ -18,8 +18,8 @@ from imle.objectives.kernels import Kernel, KernelName, median_distance
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
+from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
-from imle.stats.solver import Problem
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
 _GRID_STEPS = 100  # in a bandwidth or a spread, whichever is less
@@ -65,7 +65,7 @@ class MMDEstimator(FamilyEstimator):
     def mmd(self) -> float:
         """The distance between the fit and the data. With several columns its cost is quadratic in the rows."""
         check_is_fitted(self)
-        return max(0.0, self.loss_ + mean_kernel(self._kernel, self._problem.data).item()) ** 0.5
+        return max(0.0, self.loss_ + mean_kernel(self._kernel, self._objective.data).item()) ** 0.5
 
     def goodness_of_fit(self, draws: int = 199, random_state: int | None = 0) -> GoodnessOfFit:
         """Tests that the data come from the family, by refitting it to `draws` samples of the fit."""
@@ -94,14 +94,14 @@ class MMDEstimator(FamilyEstimator):
     def _sets_outliers_aside(self) -> bool:
         return self._family.has_free_tails if self.free_mass is None else self.free_mass
 
-    def _make_problem(self, coordinates: Coordinates, x: Tensor, seed: int) -> Problem:
+    def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
         step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
         data = _gathered(x[:, 0].numpy(), step) if x.shape[1] == 1 and len(x) > _EXACT_VALUES else Points.evenly(x)
         losses = partial(family_losses, self._family, self._kernel, seed)
-        return Problem(losses, coordinates, data, is_smooth=self.kernel != "laplace")
+        return Objective(losses, coordinates, data, is_smooth=self.kernel != "laplace")
 
     def _is_simulated(self) -> bool:
-        params = self._problem.coordinates.params(torch.from_numpy(self._vector))
+        params = self._objective.coordinates.params(torch.from_numpy(self._vector))
         model = _describe(self._family, self._kernel, self._seed, params, self.n_features_in_)
         return isinstance(model, Points) and model.is_random
 

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
@@ -16,16 +15,18 @@ from torch.distributions import constraints
 
 from imle.errors import UserError
 from imle.models.families.family import Params
-from imle.models.families.regression import Regression
+from imle.models.families.regression import Regression, linear_predictor
 from imle.objectives.kernels import median_distance
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, LinearMap, as_float64
 from imle.stats.design import Design
 from imle.stats.inputs import as_matrix, check_numeric
-from imle.stats.regression_problems import Sample, over_pairs, over_rows, penalised
+from imle.stats.intervals import Uncertainty, Wald
+from imle.stats.minimisers import Descent, descend, why_not_converged
+from imle.stats.objective import Objective
+from imle.stats.regression_objectives import Sample, over_pairs, over_rows, penalised
 from imle.stats.results import StatisticalEstimator
-from imle.stats.solver import Descent, Problem, why_not_converged
-from imle.stats.uncertainty import estimates_table, sandwich
+from imle.stats.uncertainty import normal_estimates, sandwich, sandwich_method
 
 OUTLIER_WEIGHT = 0.1  # a row with less is an outlier: by default, a residual of over 3.7 standard deviations
 
@@ -42,6 +43,7 @@ class RegressionEstimator(StatisticalEstimator):
     outliers_: whether that is under 0.1.
     """
 
+    fits = "regression"
     estimator: Literal["tilde", "hat"]
     covariate_bandwidth: float | None
     fit_intercept: bool
@@ -52,14 +54,15 @@ class RegressionEstimator(StatisticalEstimator):
         check_is_fitted(self)
         return self._family
 
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        check_is_fitted(self)
-        table = estimates_table(self._coordinates, self._vector, self._covariance, level, [])
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:  # type: ignore[override]
+        table = normal_estimates(self._coordinates, self._vector, self._covariance, [])
         others = list(table.index[1 + len(self._columns) :])
         names = [f"coef[{name}]" if name in ("intercept", *others) else name for name in self._columns]
         table.index = ["intercept", *names, *others]
-        table.iloc[[1 + column for column in self._dropped], 1:] = np.nan
-        return table.iloc[0 if self.fit_intercept else 1 :].drop(index=MASS, errors="ignore")
+        table.iloc[[1 + column for column in self._dropped], 1] = np.nan
+        table = table.iloc[0 if self.fit_intercept else 1 :].drop(index=MASS, errors="ignore")
+        return Wald(table, sandwich_method(self.dependent))
 
     def sample(self, X: Any, random_state: int | np.random.Generator | None = None) -> np.ndarray:
         """A response drawn from the fit for each row of X."""
@@ -71,7 +74,7 @@ class RegressionEstimator(StatisticalEstimator):
         check_is_fitted(self)
         check_numeric(X)
         x = as_matrix(validate_data(self, X, reset=False, ensure_all_finite=False))
-        return x @ self.params_["coef"] + self.params_["intercept"]
+        return linear_predictor(self.params_, x)
 
     def _read(self, X: Any, y: Any) -> tuple[Design, np.ndarray]:
         self._forget()
@@ -103,7 +106,7 @@ class RegressionEstimator(StatisticalEstimator):
 
     def _solve(self, design: Design, sample: Sample, coordinates: Coordinates, shifts: Tensor) -> Params:
         """Descends from the origin. It is local on purpose: under leverage, a wrong fit can have the lower loss."""
-        problem: Problem = over_rows(sample, coordinates, shifts)
+        objective: Objective = over_rows(sample, coordinates, shifts)
         self._pairs = None
         if self.estimator == "hat":
             covariates = torch.from_numpy(design.standard)
@@ -111,21 +114,21 @@ class RegressionEstimator(StatisticalEstimator):
                 median_distance(covariates) if covariates.any() else 1
             )
             rng = np.random.default_rng(self.random_state)
-            problem, thinning = over_pairs(sample, coordinates, covariates / self.covariate_bandwidth_, rng)
-            self._pairs = (len(problem.data.values) - len(covariates)) // 2, thinning
-        descent = problem.descend(self._vector)
-        hessian = problem.hessian(descent.vector)
-        trouble = why_not_converged(problem.loss_and_gradient(descent.vector)[1], hessian)
+            objective, thinning = over_pairs(sample, coordinates, covariates / self.covariate_bandwidth_, rng)
+            self._pairs = (len(objective.data.values) - len(covariates)) // 2, thinning
+        descent = descend(objective, self._vector)
+        hessian = objective.hessian(descent.vector)
+        trouble = why_not_converged(objective.loss_and_gradient(descent.vector)[1], hessian)
         if trouble and (cause := self._why_unbounded(design, sample, coordinates.params(as_float64(descent.vector)))):
             self._note(f"{cause}. The best fit is infinite, so a small penalty holds it: distrust its size and errors")
             weight, origin = _PENALTY / self.n_samples_, coordinates.params(as_float64(self._vector))["coef"]
-            held = replace(problem, losses=partial(penalised, problem.losses, weight, origin))
-            descent = held.descend(self._vector)
-            hessian = Problem.hessian(held, descent.vector)
+            held = replace(objective, losses=partial(penalised, objective.losses, weight, origin))
+            descent = descend(held, self._vector)
+            hessian = Objective.hessian(held, descent.vector)
             trouble = why_not_converged(held.loss_and_gradient(descent.vector)[1], hessian)
         self._vector, self._covariance = descent.vector, np.full_like(hessian, np.nan)
         if not trouble and self.n_samples_ > len(hessian):
-            self._covariance = sandwich(hessian, problem.row_gradients(descent.vector), self.dependent, None)
+            self._covariance = sandwich(hessian, objective.row_gradients(descent.vector), self.dependent, None)
         self._conclude(descent, trouble)
         return coordinates.params(torch.from_numpy(descent.vector))
 

@@ -19,10 +19,10 @@ from imle.stats.breakdown import robust_start
 from imle.stats.coordinates import as_float64, checked_fixed
 from imle.stats.design import Design
 from imle.stats.inputs import as_matrix, check_numeric, named
+from imle.stats.minimisers import Descent
 from imle.stats.regression import STEP, RegressionEstimator
-from imle.stats.regression_problems import Sample
+from imle.stats.regression_objectives import Sample
 from imle.stats.results import kernel_fact
-from imle.stats.solver import Descent
 
 REGRESSIONS: dict[str, type[Regression]] = {"linear": Linear, "poisson": PoissonRegression, "gamma": GammaRegression}
 _BANDWIDTH = 2.0  # residual spreads: 91% of the efficiency of least squares

@@ -7,7 +7,8 @@ from torch import Tensor
 from imle.models.families.family import Params, Points
 from imle.models.families.simulator import Simulator
 from imle.stats.coordinates import Coordinates
-from imle.stats.solver import Problem
+from imle.stats.minimisers import descend
+from imle.stats.objective import Objective
 
 _LEVELS = torch.linspace(0.2, 0.8, 7, dtype=torch.float64)
 
@@ -21,15 +22,15 @@ def match_quantiles(simulator: Simulator, coordinates: Coordinates, x: Tensor, s
     def mismatch(params: Params, quantiles: Tensor) -> Tensor:
         return (samples(params).quantile(_LEVELS, dim=0) - quantiles).square().mean(1)
 
-    problem = Problem(mismatch, coordinates, Points.evenly((x / spread).quantile(_LEVELS, dim=0)), is_smooth=False)
+    objective = Objective(mismatch, coordinates, Points.evenly((x / spread).quantile(_LEVELS, dim=0)), is_smooth=False)
     origin = np.zeros(sum(coordinates.sizes))
 
     def samples_at(vector: np.ndarray) -> np.ndarray:
         return samples(coordinates.params(torch.from_numpy(vector))).numpy(force=True)
 
     for iterations in 0, 50, 50:
-        vector = problem.descend(origin, iterations).vector if iterations else origin
+        vector = descend(objective, origin, iterations).vector if iterations else origin
         # A step of 1 in each coordinate should move the samples by about one spread.
-        slopes = np.abs(problem.slopes(samples_at, vector, 1e-4))
+        slopes = np.abs(objective.slopes(samples_at, vector, 1e-4))
         typical = np.quantile(slopes.max(1), 0.75, axis=0)
         coordinates.move(vector, 1 / np.where(np.isfinite(typical) & (typical > 0), typical, 1))

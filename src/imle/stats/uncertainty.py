@@ -1,16 +1,14 @@
-"""The sandwich H⁻¹JH⁻¹/n, and the table of estimates that follows from it."""
+"""The sandwich H⁻¹JH⁻¹/n, and the standard errors that follow from it."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import ndtri
 from torch.distributions import constraints
 
-from imle.errors import UserError
 from imle.models.families.family import Params
-from imle.stats.coordinates import Coordinates
+from imle.stats.coordinates import Coordinates, bounds
 
 
 def sandwich(hessian: np.ndarray, gradients: np.ndarray, dependent: bool, simulated: np.ndarray | None) -> np.ndarray:
@@ -46,43 +44,30 @@ def _autocorrelation(series: np.ndarray) -> np.ndarray:
     return ((series[1:] * series[:-1]).sum(0) / (np.square(series).sum(0) + 1e-300)).clip(-0.97, 0.97)
 
 
-def estimates_table(
-    coordinates: Coordinates, vector: np.ndarray, covariance: np.ndarray, level: float, columns: Sequence[str]
+def normal_estimates(
+    coordinates: Coordinates, vector: np.ndarray, covariance: np.ndarray, columns: Sequence[str]
 ) -> pd.DataFrame:
-    """A row for each free value: estimate, std_error, lower, upper. Intervals stay within the value's range."""
-    check_level(level)
+    """The values of a `Wald`, by the delta method."""
     free = list(coordinates.transforms)
 
     def values(at: torch.Tensor) -> tuple[torch.Tensor, ...]:
         params = coordinates.params(at)
         return tuple(params[name] for name in free)
 
-    point, quantile = torch.from_numpy(vector), ndtri((1 + level) / 2)
-    margin = torch.from_numpy(quantile * np.sqrt(covariance.diagonal()))
-    parts = (
-        values(point),
-        torch.autograd.functional.jacobian(values, point),
-        values(point - margin),
-        values(point + margin),
-    )
-    rows = {}
-    for name, estimate, jacobian, lower, upper in zip(free, *parts, strict=True):
+    point, rows = torch.from_numpy(vector), {}
+    for name, estimate, jacobian in zip(
+        free, values(point), torch.autograd.functional.jacobian(values, point), strict=True
+    ):
         error = ((jacobian @ torch.from_numpy(covariance)) * jacobian).sum(-1).sqrt()
-        codomain = coordinates.transforms[name].codomain
-        if codomain.event_dim:  # its values share coordinates, so the delta method serves
-            lower, upper = estimate - quantile * error, estimate + quantile * error
-        if codomain is constraints.simplex:
-            lower, upper = lower.clamp(0, 1), upper.clamp(0, 1)
+        ends = (0, 1) if coordinates.domains[name] is constraints.simplex else bounds(coordinates.domains[name])
+        is_linked = not coordinates.transforms[name].codomain.event_dim  # else its values share coordinates
         for label, index in _labels(name, estimate.shape, columns):
-            rows[label] = [value[index].item() for value in (estimate, error, lower, upper)]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "std_error", "lower", "upper"])
+            rows[label] = [estimate[index].item(), error[index].item(), *ends, is_linked]
+    return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "std_error", "low", "high", "is_linked"])
 
 
-def draws_table(draws: pd.DataFrame, level: float) -> pd.DataFrame:
-    """The same table from draws of a posterior or a bootstrap, with their mean as the estimate."""
-    check_level(level)
-    lower, upper = draws.quantile((1 - level) / 2), draws.quantile((1 + level) / 2)
-    return pd.DataFrame({"estimate": draws.mean(), "std_error": draws.std(), "lower": lower, "upper": upper})
+def sandwich_method(dependent: bool) -> str:
+    return "sandwich, " + ("Newey-West for dependent rows" if dependent else "independent rows")
 
 
 def labelled(draws: Sequence[Params], columns: Sequence[str]) -> pd.DataFrame:
@@ -91,11 +76,6 @@ def labelled(draws: Sequence[Params], columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(
         {label: row[index] for name, row in stacked.items() for label, index in _labels(name, row.shape[:-1], columns)}
     )
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise UserError(f"level must lie between 0 and 1, such as 0.95, not {level}")
 
 
 def _labels(name: str, shape: Sequence[int], columns: Sequence[str]) -> Iterator[tuple[str, tuple[int, ...]]]:

@@ -38,12 +38,14 @@ class _Given(nn.Module):
 
 
 @torch.no_grad()
-def refresh_batch_norm(sampler: Sampler, examples: Split, batch_size: int, rng: torch.Generator) -> None:
+def refresh_batch_norm(
+    model: nn.Module, sampler: Sampler, examples: Split, batch_size: int, rng: torch.Generator
+) -> None:
     """Steps leave the statistics of matched latents and old weights; sampling needs the prior's, now."""
-    if not any(isinstance(module, _BatchNorm) for module in sampler.model.modules()):
+    if not any(isinstance(module, _BatchNorm) for module in model.modules()):
         return
     size = max(2, min(batch_size, _BATCH_NORM_SAMPLES))
     conditions = examples.at_most(size).given(torch.arange(size) % len(examples)) if sampler.condition else None
     batches = (sampler.latents(size, rng) for _ in range(min(4, _BATCH_NORM_SAMPLES // size)))
     with torch.random.fork_rng(devices=[]):  # or a save would change the dropout of later steps
-        update_bn(batches, _Given(sampler.model, None if conditions is None else conditions.to(sampler.device)))
+        update_bn(batches, _Given(model, None if conditions is None else conditions.to(sampler.device)))

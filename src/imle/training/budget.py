@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import lightning
 from lightning.pytorch.callbacks import Timer
 
 from imle.errors import UserError
+
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def spent(trainer: lightning.Trainer, within_epoch: float) -> float:
         shares.append((trainer.current_epoch + within_epoch) / trainer.max_epochs)
     if trainer.max_steps > 0:
         shares.append(trainer.global_step / trainer.max_steps)
-    if timer := _timer(trainer):
+    if timer := callback_of(trainer, Timer):
         elapsed = timer.time_elapsed()
         shares.append(elapsed / max(elapsed + seconds_left(trainer), 1e-9))
     return min(1.0, max(shares))
@@ -61,11 +63,10 @@ def spent(trainer: lightning.Trainer, within_epoch: float) -> float:
 
 def seconds_left(trainer: lightning.Trainer) -> float:
     """Infinite without a limit in time."""
-    timer = _timer(trainer)
+    timer = callback_of(trainer, Timer)
     remaining = timer.time_remaining() if timer else None
     return math.inf if remaining is None else remaining
 
 
-def _timer(trainer: lightning.Trainer) -> Timer | None:
-    callbacks = getattr(trainer, "callbacks", [])
-    return next((callback for callback in callbacks if isinstance(callback, Timer)), None)
+def callback_of(trainer: lightning.Trainer, kind: type[Kind]) -> Kind | None:
+    return next((callback for callback in getattr(trainer, "callbacks", []) if isinstance(callback, kind)), None)

@@ -12,10 +12,15 @@ import lightning
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from imle.runs.folder import RunFolder, read_tensors, write_tensors
-from imle.training.estimator import Diverged, Estimator, Interrupted
+from imle.training.estimator import Estimator
 from imle.training.history import History
+from imle.training.rounds import Diverged
 
 _MOST_SECONDS_UNSAVED = 600
+
+
+class Interrupted(SystemExit):
+    """A signal asked training to stop, and it has, at a point from which it can go on."""
 
 
 class SafeIO(TorchCheckpointIO):
@@ -32,32 +37,40 @@ class Checkpoints(lightning.Callback):
     """Saves the last state after each validation, every ten minutes, on a signal and at the end, if it is finite."""
 
     def __init__(self, folder: RunFolder, history: History) -> None:
-        self.folder, self.history, self.best = folder, history, math.inf
+        self.folder, self.history, self.best, self.signal = folder, history, math.inf, 0
 
     def on_train_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.saved_step, self.due_at = trainer.global_step, time.monotonic() + _MOST_SECONDS_UNSAVED
 
         def ask_to_stop(number: int, _frame: object) -> None:
-            estimator.signal = number
+            self.signal = number
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
 
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:  # Lightning puts the old handlers back as the fit ends
                 signal.signal(number, ask_to_stop)
 
+    def on_train_epoch_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        if estimator.round.ranks.agree(time.monotonic() > self.due_at)[0]:
+            self._save_last(trainer, estimator)
+        self._stop_if_signalled(estimator)
+
+    def on_pool_progress(self, trainer: lightning.Trainer, estimator: Any, drawn: int, size: int) -> None:
+        self._stop_if_signalled(estimator)
+
+    def on_train_batch_start(self, trainer: lightning.Trainer, estimator: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx > 0 and batch_idx % trainer.accumulate_grad_batches == 0:
+            self._stop_if_signalled(estimator)
+
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.due_at = 0  # as the next epoch starts, when this one is in the history
-        if (distance := trainer.callback_metrics["val/match_distance"].item()) < self.best:
+        if (distance := float(trainer.callback_metrics.get("val/match_distance", math.inf))) < self.best:
             self.best = distance
-            trainer.save_checkpoint(self.folder.checkpoint("best"), weights_only=True)
-
-    def on_train_epoch_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        if estimator.ranks.agree(time.monotonic() > self.due_at)[0]:
-            self._save_last(trainer, estimator)
+            self._save(trainer, "best")
 
     def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self._save_last(trainer, estimator)
-        estimator.stop_if_signalled()
+        self._stop_if_signalled(estimator)
 
     def on_exception(self, trainer: lightning.Trainer, estimator: Any, exception: BaseException) -> None:
         if isinstance(exception, Interrupted):
@@ -72,11 +85,20 @@ class Checkpoints(lightning.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best = state_dict["best"]
 
+    def _stop_if_signalled(self, estimator: Estimator) -> None:
+        if number := estimator.round.ranks.agree(self.signal)[0]:
+            raise Interrupted(128 + int(number))
+
     def _save_last(self, trainer: lightning.Trainer, estimator: Estimator) -> None:
         if trainer.global_step == self.saved_step:
             return
-        if not all(weight.sum().isfinite() for weight in estimator.generator.state_dict().values()):
-            raise Diverged(f"the weights are not finite in epoch {estimator.position[0] - (not estimator.position[1])}")
+        weights = estimator.generator.state_dict().values()
+        estimator.round.require_finite(all(weight.sum().isfinite() for weight in weights), "the weights are")
         self.history.write()
-        trainer.save_checkpoint(self.folder.checkpoint("last"), weights_only=False)
+        self._save(trainer, "last")
         self.saved_step, self.due_at = trainer.global_step, time.monotonic() + _MOST_SECONDS_UNSAVED
+
+    def _save(self, trainer: lightning.Trainer, name: str) -> None:
+        if trainer.is_global_zero:
+            self.folder.drop_results()  # they are of earlier weights
+        trainer.save_checkpoint(self.folder.checkpoint(name), weights_only=name == "best")

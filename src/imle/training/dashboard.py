@@ -8,6 +8,7 @@ from wandb_workspaces.workspaces import Section, Workspace
 from imle.report.plots import CHARTS
 
 _FIGURES = ("samples", "progress", "interpolation", "neighbours")
+_OF_OTHERS = ("train/discriminator_loss", "val/reconstruction")
 
 
 def workspace(entity: str, project: str, features: str = "classifier", split: str = "test") -> Workspace:
@@ -20,7 +21,7 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
             for name in ("parzen", *in_features, "match_distance", "copying")
         ],
         "Training": [
-            panels.LinePlot(title=title, x="epoch", y=[key for key in keys if "discriminator" not in key])
+            panels.LinePlot(title=title, x="epoch", y=[key for key in keys if key not in _OF_OTHERS])
             for title, keys in CHARTS.items()
         ],
         "Figures": [

@@ -1,46 +1,57 @@
 """How examples reach an estimator: whole splits, since the estimator owns the batching."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import lightning
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
-from imle.data.splits import Split, Splits
+from imle.data.items import Items
+from imle.data.schema import Schema
+from imle.data.splits import Split, Splits, as_split
 from imle.errors import UserError
 from imle.models.condition import Condition
+
+_MOST_HELD_OUT = 10_000  # of a Dataset, which are read once
 
 
 class DataModule(lightning.LightningDataModule):
     """A data set for an estimator. Its loaders are there for other LightningModules.
+
+    Examples and conditions are arrays or DataFrames, whose columns a model sees in standard units. Or the examples
+    are a torch Dataset or loader of tensors, tuples (example, condition) or {"example": …, "condition": …}, which is
+    read afresh in each round.
 
     >>> DataModule(imle.data.digits())          # doctest: +SKIP
     >>> DataModule(train_array, held_out_array)  # doctest: +SKIP
     >>> DataModule(targets, conditions=inputs)   # doctest: +SKIP
     """
 
-    def __init__(
-        self,
-        train: Splits | Split | Tensor | ArrayLike,
-        validation: Split | Tensor | ArrayLike | None = None,
-        conditions: Tensor | ArrayLike | None = None,
-        validation_conditions: Tensor | ArrayLike | None = None,
-    ) -> None:
+    def __init__(self, train: Any, validation: Any = None, conditions: Any = None, validation_conditions: Any = None):
         super().__init__()
-        if isinstance(train, Splits):
-            validation, train = train.validation, train.train
-        self.examples = _as_split(train, conditions)
-        self.held_out = None if validation is None else _as_split(validation, validation_conditions)
-        if self.held_out and (self.examples.conditions is None) != (self.held_out.conditions is None):
-            raise UserError("give conditions for both the training and the validation examples")
+        self.splits = (
+            train if isinstance(train, Splits) else _as_splits(train, validation, conditions, validation_conditions)
+        )
+
+    @property
+    def examples(self) -> Split:
+        return self.splits.train
+
+    @property
+    def held_out(self) -> Split | None:
+        return self.splits.validation or None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """What to build a model with."""
+        return self.splits.shape
 
     @property
     def condition(self) -> Condition | None:
         """What to build a conditional model with."""
-        return None if self.examples.conditions is None else Condition.of(self.examples.conditions)
+        return self.splits.condition
 
     def train_dataloader(self) -> DataLoader[Tensor]:
         return _loader(self.examples, shuffle=True)
@@ -49,20 +60,21 @@ class DataModule(lightning.LightningDataModule):
         return [] if self.held_out is None else _loader(self.held_out, shuffle=False)
 
 
-def take_splits(trainer: lightning.Trainer, estimator: lightning.LightningModule) -> tuple[Split, Split | None]:
-    """The training and validation examples given to `fit`, as a `DataModule` or as any loaders."""
+def take_splits(trainer: lightning.Trainer, estimator: lightning.LightningModule) -> Splits:
+    """The examples given to `fit`, as a `DataModule` or as any loaders."""
     # Lightning has no public way to make it iterate over the estimator's steps rather than a loader's batches.
     train, validation = trainer.fit_loop._data_source, trainer.fit_loop.epoch_loop.val_loop._data_source
-    if isinstance(train.instance, DataModule):
-        examples, held_out = train.instance.examples, train.instance.held_out
-    elif train.instance is not estimator and train.is_defined():
+    if isinstance(data := train.instance, DataModule):
+        splits = data.splits
+    elif data is not estimator and train.is_defined():
         has_validation = validation.instance is not estimator and validation.is_defined()
-        examples = _read_loader(train.dataloader())
-        held_out = _read_loader(validation.dataloader()) if has_validation else None
+        splits = DataModule(
+            Items(train.dataloader()), Items(validation.dataloader()) if has_validation else None
+        ).splits
     else:
         raise UserError("there are no training examples: pass fit() an imle.DataModule or a DataLoader")
     train.instance = validation.instance = estimator
-    return examples, held_out
+    return splits
 
 
 def within_reach(examples: Split, device: torch.device) -> Split:
@@ -76,26 +88,36 @@ def _loader(split: Any, shuffle: bool) -> DataLoader[Tensor]:
     return DataLoader(split, batch_size=128, shuffle=shuffle)
 
 
-def _read_loader(loader: Iterable[Any]) -> Split:
-    batches = [batch[0] if isinstance(batch, list | tuple) else batch for batch in loader]
-    if not batches or not isinstance(batches[0], Tensor):
-        raise UserError("a loader must yield tensors of examples, or tuples that start with one")
-    return _as_split(torch.cat(batches))
+def _as_splits(examples: Any, held_out: Any, conditions: Any, held_out_conditions: Any) -> Splits:
+    (examples, held_out), schema = _encoded(examples, held_out)
+    (conditions, held_out_conditions), given = _encoded(conditions, held_out_conditions)
+    train = _as_split(examples, conditions)
+    validation = Split(train.values[:0]) if held_out is None else _as_split(held_out, held_out_conditions)
+    if isinstance(validation, Items):
+        validation = validation.at_most(max(16, min(_MOST_HELD_OUT, 2**26 // validation[0].numel())))
+    splits = Splits(train, validation, Split(train.values[:0]), schema=schema or Schema(()))
+    return replace(splits, schema=replace(splits.schema, given=given)) if given else splits
 
 
-def _as_split(examples: Split | Tensor | ArrayLike, conditions: Tensor | ArrayLike | None = None) -> Split:
+def _as_split(examples: Any, conditions: Any) -> Split:
+    if isinstance(examples, Dataset | DataLoader) and conditions is not None:
+        raise UserError("the items of a Dataset bring their own conditions: (example, condition)")
     if isinstance(examples, Split):
         return examples
-    values = torch.as_tensor(examples).detach()
-    if values.ndim == 0 or len(values) == 0:
-        raise UserError("there are no examples")
-    if not values.isfinite().all():
-        raise UserError("the examples contain NaN or infinity")
-    is_image_bytes = values.dtype == torch.uint8 and values.ndim == 4
-    values = values if is_image_bytes else values.float()
-    given = None if conditions is None else torch.as_tensor(conditions)
-    if given is not None:
-        given = given.long() if given.ndim == 1 and not given.is_floating_point() else _as_split(given).values
-        if len(given) != len(values):
-            raise UserError(f"there are {len(values):,} examples but {len(given):,} conditions")
-    return Split(values[:, None] if values.ndim == 1 else values, conditions=given)
+    return Items(examples) if isinstance(examples, Dataset | DataLoader) else as_split(examples, conditions)
+
+
+def _encoded(first: Any, second: Any) -> tuple[tuple[Any, Any], Schema | None]:
+    """If the first is a DataFrame, both by its schema. A Series of numbers is an array, so that it may be labels."""
+    if hasattr(first, "to_frame") and first.dtype.kind not in "biuf":
+        first, second = first.to_frame(), None if second is None else second.to_frame()
+    if not hasattr(first, "columns"):
+        return (first, second), None
+    from imle.data.table_reader import read_values
+    from imle.data.tables import table
+
+    schema = table(first, totals="keep").schema
+    first, second = (
+        None if rows is None else schema.encode(read_values(rows, schema)).float() for rows in (first, second)
+    )
+    return (first, second), schema

@@ -1,228 +1,200 @@
-"""What every estimator of a network shares: data, random streams, schedule, logging and validation."""
+"""The base class of the estimators of a network. It joins a method to Lightning, and to the parts in this folder."""
 
-import inspect
 import math
-import time
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from functools import partial
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import lightning
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
-from imle.data.splits import Split
+from imle.data.schema import Schema
+from imle.data.splits import Split, Splits
 from imle.errors import UserError
 from imle.models.condition import inputs
 from imle.models.sampling import Sampler, seeded
 from imle.runs.header import checkpoint_header
+from imle.runs.sampler import DataSampler, Decoding
+from imle.runs.saving import save_run
 from imle.training.averaging import Average, refresh_batch_norm
-from imle.training.budget import spent
 from imle.training.datamodule import take_splits, within_reach
 from imle.training.position import pin_position
-from imle.training.ranks import Ranks
+from imle.training.rounds import BATCH_NORM, READING, Round
+from imle.training.schedule import OptimizerFactory, Schedule
+from imle.training.stage import Stage
 from imle.training.validation import held_out_distance
-
-OptimizerFactory = Callable[..., Optimizer]
-
-_STEPS, _BATCH_NORM = range(2)  # independent random streams
-
-
-class Diverged(UserError):
-    """The loss or the samples are no longer finite."""
-
-
-class Interrupted(SystemExit):
-    """A signal asked training to stop, and it has, at a point from which it can go on."""
 
 
 class Estimator(lightning.LightningModule):
-    """Fits `generator` in rounds of `steps` optimiser steps. One Lightning epoch is one round."""
+    """Fits `generator` in rounds of `steps` optimiser steps. One Lightning epoch is one round.
 
-    round_state: ClassVar[tuple[str, ...]] = ("batches", "figures", "losses")  # what a resume within a round needs
+    A method writes `training_step`, and may write `check`, `prepare`, `start_round` and `validate`.
+    """
+
+    round_state: ClassVar[tuple[str, ...]] = ("batches",)  # what a resume within a round needs
     shares_work: ClassVar[bool] = False  # whether it can train on several devices
-    takes_conditions: ClassVar[bool] = False
+    takes_conditions: ClassVar[bool] = True
     draws_whole_batches: ClassVar[bool] = False  # even where there are fewer examples
 
     def __init__(
         self,
         generator: nn.Module,
-        steps: int,
-        batch_size: int,
-        optimizer: OptimizerFactory,
-        warmup_steps: int,
-        average: float | None,
-        latent_dim: int | None,
-        seed: int | None,
+        steps: int = 20,
+        batch_size: int = 256,
+        optimizer: OptimizerFactory = torch.optim.Adam,
+        warmup_steps: int = 0,
+        average: float | None = None,
+        latent_dim: int | None = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.generator, self.sampler = generator, Sampler(generator, latent_dim)
-        self.steps, self.batch_size, self.warmup_steps = steps, batch_size, warmup_steps
-        self.optimizer_factory = optimizer
+        self.schema: Schema | None = None  # a loaded model keeps its own, and any other takes the data's
+        if isinstance(generator, Decoding):
+            self.schema, latent_dim = generator.schema, generator.latent_dim
+            generator = generator.model
+        self.generator, self.network = generator, Sampler(generator, latent_dim)
+        self.steps, self.batch_size, self.schedule = steps, batch_size, Schedule(optimizer, warmup_steps)
         self.average = Average(generator, average) if average else None
         self.seed = torch.initial_seed() if seed is None else seed
-        # Makes the model that users get out of the one that is trained, where that is only a part of it.
-        self.complete: Callable[[nn.Module], nn.Module] | None = None
-        # Called with the phase of the round, its count and its total, and the share of the round that is done.
-        self.show_progress: Callable[[str, int, int, float], None] | None = None
-        self.first_epoch = 0  # the epochs of an earlier fit, which the history counts too
-        self.signal = 0  # the number of one that has arrived
-        self.ranks = Ranks()
-        self.examples: Split
-        self.held_out: Split | None
         self._resumed: dict[str, Any] | None = None
+        self._published: tuple[int, DataSampler] | None = None
 
-    @property
-    def batches_per_round(self) -> int:
-        return self.steps * self.trainer.accumulate_grad_batches
+    # What a method may write
 
-    @property
-    def passes_per_round(self) -> int:
-        """A round's work, in samples drawn. A backward pass counts as two."""
-        return 3 * self.batches_per_round * self.batch_size
-
-    def matched_width(self, width: int) -> int:
-        """The values that stand for an example of `width` values in a matching."""
-        return getattr(getattr(self, "distance", None), "width", width)
-
-    def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
-        return self.generator(*inputs(latents, conditions))
-
-    def check(self, examples: Split, processes: int) -> None:
+    def check(self, data: Splits, processes: int) -> None:
         """Refuses what would train wrongly."""
         name = type(self).__name__
         if processes > 1 and not self.shares_work:
             raise UserError(f"{name} trains on one device: set the trainer's devices to 1, or use IMLE")
-        if processes > min(self.batch_size, len(examples)):
+        if processes > min(self.batch_size, len(data.train)):
             raise UserError(f"{processes} devices share each batch, so batch_size must be at least {processes}")
-        if self.sampler.condition and not self.takes_conditions:
+        if self.network.condition and not self.takes_conditions:
             raise UserError(f"{name} cannot fit a conditional model: use IMLE")
-        if self.sampler.condition and examples.conditions is None:
-            raise UserError("the model is conditional, but the data have no conditions")
-        self.sampler.check_fits(examples.values.shape[1:])
+        data.check_fits(self.network)
+
+    def prepare(self) -> None:
+        """Takes from the examples whatever stays fixed over the fit."""
+
+    def start_round(self) -> None:
+        """Prepares what the round's steps will train on."""
+        self.batches = self.hold(self.shuffled_batches(len(self.examples)))
+
+    def validate(self, model: Sampler, held_out: Split) -> dict[str, float]:
+        return {"val/match_distance": held_out_distance(model, held_out, self.seed)}
+
+    # What a method and its users may call
+
+    @cached_property
+    def sampler(self) -> DataSampler:
+        """The generator as `imle.load` would give it."""
+        return DataSampler(self.generator, self.network.latent_dim, self.schema)
+
+    @property
+    def rng(self) -> torch.Generator:
+        return self.round.rng
+
+    @property
+    def passes_per_round(self) -> int:
+        """A round's work, in samples drawn. A backward pass counts as two."""
+        return 3 * self.steps * self.trainer.accumulate_grad_batches * self.batch_size
+
+    def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
+        return self.generator(*inputs(latents, conditions))
+
+    def shuffled_batches(self, count: int) -> Tensor:
+        """Indices (batches, batch size) for a round. Each of `count` items is used once before any is again."""
+        size = min(self.batch_size, count)
+        needed = self.round.batches * size
+        orders = [torch.randperm(count, generator=self.rng, device=self.device) for _ in range(-(-needed // count))]
+        return torch.cat(orders)[:needed].clone().view(-1, size)
+
+    def hold(self, rows: Tensor) -> Tensor:
+        """Names the round's examples, so that a Dataset is read for them once."""
+        self.round.rows = rows
+        self.examples.hold(rows, seeded(self.seed, READING, self.round.epoch).initial_seed())
+        return rows
+
+    def take(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+        """These training examples on the device, and their conditions if the model takes any."""
+        rows = rows.to(self.examples.values.device)
+        conditions = self.examples.given(rows) if self.network.condition else None
+        return self.examples[rows].to(self.device), None if conditions is None else conditions.to(self.device)
+
+    def refresh_batch_norm(self, model: nn.Module) -> None:
+        with self.round.autocast():
+            refresh_batch_norm(model, self.network, self.examples, self.batch_size, seeded(self.seed, BATCH_NORM))
+
+    def published(self) -> DataSampler:
+        """The model as it is validated and saved: averaged, with fresh batch statistics, and complete."""
+        if not self._published or self._published[0] != self.global_step:
+            stage, latent_dim = Stage.of(self.trainer), self.network.latent_dim
+            model = self.average.module if self.average else self.generator
+            self.refresh_batch_norm(model)
+            if stage.complete:
+                model, latent_dim = stage.complete(model), 0
+            self._published = self.global_step, DataSampler(model, latent_dim, stage.schema or self.schema)
+        return self._published[1]
+
+    def save(self, path: str | Path) -> None:
+        """Writes a run folder that `imle.load`, `imle-sample` and `imle-export` open."""
+        save_run(path, self.sampler, type(self).__name__)
+
+    # Lightning's hooks
 
     def setup(self, stage: str) -> None:
-        self.examples, self.held_out = take_splits(self.trainer, self)
-        self.check(self.examples, self.trainer.world_size)
+        data = take_splits(self.trainer, self).for_model(self.schema, self.network.condition)
+        self.check(data, self.trainer.world_size)
+        self.schema, self.examples, self.held_out = data.schema, data.train, data.validation or None
+        self.sampler = DataSampler(self.generator, self.network.latent_dim, self.schema)
         if self.held_out is None:
             self.trainer.limit_val_batches = 0
 
     def train_dataloader(self) -> Iterable[int]:
         # It only counts. A loader of examples would be started before the round's matching exists.
-        return range(self.batches_per_round)
+        return range(self.steps * self.trainer.accumulate_grad_batches)
 
     def val_dataloader(self) -> Iterable[int]:
         return range(1)
 
     def configure_optimizers(self) -> Any:
-        return self.make_optimizer(self.generator)
-
-    def make_optimizer(self, model: nn.Module) -> Optimizer:
-        factory = self.optimizer_factory
-        fused = inspect.signature(factory).parameters.get("fused")
-        # Lightning refuses to clip the gradients of a fused optimiser under mixed precision.
-        can_fuse = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
-        if can_fuse and fused and fused.default is None:
-            factory = partial(factory, fused=True)
-        return factory([parameter for parameter in model.parameters() if parameter.requires_grad])
+        return self.schedule.optimizer(self.generator, self.trainer)
 
     def on_fit_start(self) -> None:
-        self.ranks = Ranks(self.global_rank, self.trainer.world_size, self.device)
-        self.examples = within_reach(self.examples, self.device)
-        self.position = self.current_epoch, 0  # where training goes on: the epoch, and its batches that are done
-        self._published_step = self._validated_step = -1
+        self.examples, self._published = within_reach(self.examples, self.device), None
+        if not self.generator.training:  # as a loaded one is. Parts that a user has frozen stay so
+            self.generator.train()
+        self.round = Round(self.trainer, self.seed, self.steps * self.trainer.accumulate_grad_batches)
         self.prepare()
-        resumed, self._resumed = self._resumed, None
-        if resumed:
-            self.restore(resumed)
-
-    def prepare(self) -> None:
-        """Takes from the examples whatever stays fixed over the fit."""
+        if self._resumed:
+            self.restore(self._resumed)
+        self._resumed = None
 
     def on_train_epoch_start(self) -> None:
-        self.position = self.current_epoch, 0
-        self.stop_if_signalled()
-        self.rng = seeded(self.seed, _STEPS, self.current_epoch, device=self.device)
-        self.figures: dict[str, Tensor | float] = {}
-        self.losses: list[Tensor] = []
+        self.round = Round(self.trainer, self.seed, self.round.batches)
         self.start_round()
-        self._steps_started = self.clock()
-
-    def start_round(self) -> None:
-        """Prepares what the round's steps will train on."""
-        self.batches = self.shuffled_batches(len(self.examples))
+        self.round.steps_started = self.round.clock()
 
     def on_train_batch_start(self, batch: int, batch_idx: int) -> None:
         step, within_step = divmod(batch_idx, self.trainer.accumulate_grad_batches)
-        if within_step:
-            return
-        gone, signal = self.ranks.agree(spent(self.trainer, step / self.steps), self.signal)
-        if signal and step > 0:
-            raise Interrupted(128 + int(signal))
-        warmup = min(1, (self.current_epoch * self.steps + step + 1) / max(1, self.warmup_steps))
-        for optimizer in self.trainer.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = warmup * (1 - gone) * group.setdefault("initial_lr", group["lr"])
+        if not within_step:
+            self.schedule.set_rate(self.trainer, self.round.ranks, step, self.steps)
 
     def on_train_batch_end(self, outputs: Any, batch: int, batch_idx: int) -> None:
-        self.losses.append(outputs["loss"].detach())
-        done, total = batch_idx + 1, self.batches_per_round
-        if done % self.trainer.accumulate_grad_batches == 0:
-            self.position = self.current_epoch + done // total, done % total
-            if self.average:
-                self.average.update_parameters(self.generator)
-        # Reading the loss makes the host wait for a GPU, so there it is read once a round.
-        is_cheap_to_read = self.device.type == "cpu" and self.ranks.count == 1
-        if done == total or self.trainer.should_stop or (is_cheap_to_read and not math.isfinite(self.losses[-1])):
-            self._end_round()
-        self.report("step", done, total, 1 - 3 * (total - done) * self.batch_size / self.passes_per_round)
-
-    def _end_round(self) -> None:
-        # Lightning has divided each loss by the number of accumulated batches.
-        loss = torch.stack(self.losses).mean().item() * self.trainer.accumulate_grad_batches
-        if self.ranks.agree(not math.isfinite(loss))[0]:
-            raise Diverged(f"the loss is not finite in epoch {self.current_epoch}")
-        self.figures |= {
-            "train/loss": loss,
-            "train/learning_rate": self.trainer.optimizers[0].param_groups[0]["lr"],
-            "time/steps": self.clock() - self._steps_started,
-        }
+        if self.average and (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0:
+            self.average.update_parameters(self.generator)
+        self.round.record(outputs["loss"], batch_idx + 1)
 
     def on_train_epoch_end(self) -> None:
-        self._log(self.figures)
+        self._log(self.round.figures)
 
     def validation_step(self, batch: int) -> None:
-        self.report("validation", 0, 1, 1)
-        self._log({"val/match_distance": self.held_out_distance()})
-
-    def _log(self, figures: dict[str, Any]) -> None:
-        figures = figures | {"epoch": float(self.first_epoch + self.current_epoch)}
-        self.log_dict(figures, batch_size=1, logger=bool(self.trainer.loggers), sync_dist=self.ranks.count > 1)
-
-    def held_out_distance(self) -> float:
         assert self.held_out is not None
-        if self._validated_step != self.global_step:
-            sampler = self.published()
-            with self.mixed_precision():
-                self._distance = held_out_distance(sampler, self.held_out, self.seed)
-            if not math.isfinite(self._distance):
-                raise Diverged(f"the samples are not finite in epoch {self.current_epoch}")
-            self._validated_step = self.global_step
-        return self._distance
-
-    def published(self) -> Sampler:
-        """The model as it is validated and saved: averaged, with fresh batch statistics, and complete."""
-        if self._published_step != self.global_step:
-            self._published = self.sampler
-            if self.average:
-                self._published = Sampler(self.average.module, self.sampler.latent_dim, self.sampler.columns)
-            self.refresh_batch_norm(self._published)
-            if self.complete:
-                self._published = Sampler(self.complete(self._published.model), columns=self.sampler.columns)
-            self._published_step = self.global_step
-        return self._published
+        model = self.published()
+        scores = self.validate(model.encoded_as(model.schema), self.held_out)
+        self.round.require_finite(all(map(math.isfinite, scores.values())), "the samples are")
+        self._log(scores)
 
     def on_train_end(self) -> None:
         self.published()
@@ -232,77 +204,28 @@ class Estimator(lightning.LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "optimizer_states" in checkpoint:
             checkpoint["training"] = self.progress() | {"weights": checkpoint["state_dict"]}
-            pin_position(checkpoint, *self.position)
-        published = self.published()
-        checkpoint.update(checkpoint_header(published), state_dict=published.model.state_dict(prefix="generator."))
+            pin_position(checkpoint, *self.round.position)
+        checkpoint.update(checkpoint_header(self.published()), fingerprint=Stage.of(self.trainer).fingerprint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "training" in checkpoint:
-            self._resumed = checkpoint["training"]
-            checkpoint["state_dict"] = self._resumed["weights"]
+            self._resumed, checkpoint["state_dict"] = checkpoint["training"], checkpoint["training"]["weights"]
 
     def progress(self) -> dict[str, Any]:
         """What a resume needs beside weights and optimiser, as tensors and plain values."""
-        state = {
-            "estimator": type(self).__name__,
-            "examples": len(self.examples),
-            "position": self.position,
-            "global_rng": torch.get_rng_state(),  # a user's model may have dropout
-        }
-        if self.position[1]:
-            state |= {name: getattr(self, name) for name in self.round_state} | {"rng": self.rng.get_state()}
-        return state
+        within = {name: getattr(self, name) for name in self.round_state if self.round.position[1]}
+        return {"estimator": type(self).__name__, "examples": len(self.examples)} | self.round.state_dict() | within
 
     def restore(self, state: dict[str, Any]) -> None:
         if state["examples"] != len(self.examples):
-            raise UserError(f"the run trained on {state['examples']:,} examples, and now has {len(self.examples):,}")
-        self.position, self._steps_started = state["position"], self.clock()
-        torch.set_rng_state(state["global_rng"])
-        if self.position[1]:
-            for name in self.round_state:
-                setattr(self, name, self.transfer_batch_to_device(state[name], self.device, 0))
-            self.rng = seeded(self.seed, _STEPS, *self.position, device=self.device)
-            if len(state["rng"]) == len(self.rng.get_state()):  # it is another kind on another kind of device
-                self.rng.set_state(state["rng"])
+            counts = f"{state['examples']:,} examples, and now has {len(self.examples):,}"
+            raise UserError(f"the run trained on {counts}. To fine-tune it, hand imle.load(run).model to an estimator")
+        self.round.load_state_dict(state)
+        for name in self.round_state if self.round.position[1] else ():
+            setattr(self, name, self.transfer_batch_to_device(state[name], self.device, 0))
+        if self.round.rows is not None:
+            self.hold(self.round.rows)
 
-    def stop_if_signalled(self) -> None:
-        if signal := self.ranks.agree(self.signal)[0]:
-            raise Interrupted(128 + int(signal))
-
-    def report(self, phase: str, done: int, total: int, within_round: float) -> None:
-        if self.show_progress:
-            self.show_progress(phase, done, total, within_round)
-
-    def take(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
-        """These training examples on the device, and their conditions if the model takes any."""
-        rows = rows.to(self.examples.values.device)
-        conditions = self.examples.given(rows) if self.sampler.condition else None
-        return self.examples[rows].to(self.device), None if conditions is None else conditions.to(self.device)
-
-    def draw(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
-        with self.mixed_precision():
-            return self.sampler.decode(latents, conditions)
-
-    def refresh_batch_norm(self, sampler: Sampler) -> None:
-        with self.mixed_precision():
-            refresh_batch_norm(sampler, self.examples, self.batch_size, seeded(self.seed, _BATCH_NORM))
-
-    def mixed_precision(self) -> AbstractContextManager[None]:
-        """The Trainer's autocast, which Lightning applies to steps but not to hooks."""
-        return self.trainer.precision_plugin.forward_context()
-
-    def shuffled_batches(self, count: int) -> Tensor:
-        """Indices (batches, batch size) for a round. Each of `count` items is used once before any is again."""
-        size = min(self.batch_size, count)
-        needed = self.batches_per_round * size
-        orders = [torch.randperm(count, generator=self.rng, device=self.device) for _ in range(-(-needed // count))]
-        return torch.cat(orders)[:needed].clone().view(-1, size)
-
-    def mean_over_ranks(self, losses: Tensor) -> Tensor:
-        """For this rank's share of a batch: DDP's average of these is the batch's mean, however uneven the shares."""
-        return losses.mean() * (len(losses) * self.ranks.count / self.batches.shape[1])
-
-    def clock(self) -> float:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return time.perf_counter()
+    def _log(self, figures: dict[str, Any]) -> None:
+        figures = figures | {"epoch": float(Stage.of(self.trainer).first_epoch + self.current_epoch)}
+        self.log_dict(figures, batch_size=1, logger=bool(self.trainer.loggers), sync_dist=self.round.ranks.count > 1)

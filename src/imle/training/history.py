@@ -28,7 +28,8 @@ class History(Logger):
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self.rows.append({**metrics, "epoch": round(metrics["epoch"]), "step": step})
+        epoch = metrics.get("epoch", self.rows[-1]["epoch"] if self.rows else 0)  # a callback's may have none
+        self.rows.append({**metrics, "epoch": round(float(epoch)), "step": step})
         if time.monotonic() - self.written_at > _SECONDS_BETWEEN_WRITES:
             self.write()
 

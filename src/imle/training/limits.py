@@ -23,16 +23,17 @@ def check_weights(make_model: Callable[[], nn.Module], device: torch.device, pro
 
 
 def check_fit(estimator: Estimator, examples: Split, device: torch.device, processes: int, section: str) -> None:
-    sampler, count = estimator.sampler, len(examples)
+    sampler, count = estimator.network, len(examples)
     batch_size = estimator.batch_size if estimator.draws_whole_batches else min(estimator.batch_size, count)
-    width = torch.Size(sampler.footprint.shape).numel()
+    width = torch.Size(sampler.shape).numel()
+    embedded = getattr(getattr(estimator, "distance", None), "width", width)
     needs = {
         "lower model.width or model.depth": (_COPIES + bool(estimator.average)) * _bytes(estimator.generator),
         f"lower {section}.batch_size, and raise trainer.accumulate_grad_batches": (
             batch_size / processes * (_kept_for_backward(sampler, batch_size) + 16 * width)
         ),
         f"lower {section}.steps": 16 * estimator.steps * batch_size,
-        f"lower {section}.matched": 12 * min(getattr(estimator, "matched", 0), count) * estimator.matched_width(width),
+        f"lower {section}.matched": 12 * min(getattr(estimator, "matched", 0), count) * embedded,
     }
     require_memory(needs, _free(device, processes))
 
@@ -47,7 +48,7 @@ def _bytes(model: nn.Module) -> int:
 
 def _kept_for_backward(sampler: Sampler, batch_size: int) -> float:
     """Bytes for one sample: the growth, from a batch of one to two, of what autograd saves."""
-    if batch_size * sampler.footprint.largest_activation < 2**21:  # too little to be worth the passes
+    if batch_size * sampler.largest_activation < 2**21:  # too little to be worth the passes
         return 0
 
     def saved(size: int) -> int:
@@ -60,4 +61,4 @@ def _kept_for_backward(sampler: Sampler, batch_size: int) -> float:
     sampler.model.eval()
     growth = saved(2) - saved(1)
     sampler.model.train(was_training)
-    return max(0, growth) + 8 * sampler.footprint.largest_activation
+    return max(0, growth) + 8 * sampler.largest_activation

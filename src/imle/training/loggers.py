@@ -1,16 +1,46 @@
-"""Sending a run's figures to W&B."""
+"""Sending a run's figures to W&B, or to any of Lightning's loggers."""
 
+import inspect
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from lightning.pytorch.loggers import WandbLogger
+import numpy as np
+from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
 from PIL.Image import Image
 
 from imle.errors import UserError
+from imle.report.plots import shows_examples
+from imle.runs.build import build, resolve
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    """A logger that takes pictures too, if it can: those with real examples in them only if `shows_examples`."""
+
+    logger: Logger
+    shows_examples: bool
+
+    def log(self, scores: Mapping[str, float], pictures: Mapping[str, Image], epoch: int) -> None:
+        pictures = {
+            name: picture for name, picture in pictures.items() if self.shows_examples or not shows_examples(picture)
+        }
+        if isinstance(self.logger, WandbLogger):
+            import wandb
+
+            images: dict[str, Any] = {name: wandb.Image(picture) for name, picture in pictures.items()}
+            return self.logger.log_metrics({**scores, **images, "epoch": epoch})
+        if scores:
+            self.logger.log_metrics({**scores, "epoch": epoch}, epoch)
+        for name, picture in pictures.items() if isinstance(self.logger, TensorBoardLogger) else ():
+            self.logger.experiment.add_image(name, np.array(picture), epoch, dataformats="HWC")  # type: ignore[attr-defined]
+
+    def log_results(self, scores: Mapping[str, float], figures: Mapping[str, Image], epoch: int) -> None:
+        self.log(scores, {f"figures/{name}": picture for name, picture in figures.items()}, epoch)
 
 
 class WeightsAndBiases:
@@ -41,7 +71,7 @@ class WeightsAndBiases:
                 project=self.project,
                 entity=self.entity,
                 group=self.group or sweep,
-                name=self.name or (f"{sweep}/{folder.name}" if sweep else folder.name),
+                name=self.name or folder.name,
                 mode=self.mode,
                 id=self.id,
                 resume="allow" if self.mode == "online" else None,  # `wandb sync` joins offline parts by their id
@@ -56,11 +86,33 @@ class WeightsAndBiases:
             run.define_metric("*", step_metric="epoch")
             yield WandbLogger(experiment=run, save_dir=folder)
 
-    def log_results(
-        self, logger: WandbLogger, scores: Mapping[str, float], figures: Mapping[str, Image], epoch: int
-    ) -> None:
-        logger.log_metrics({**scores, "epoch": epoch})
-        log_pictures(logger, {f"figures/{name}": picture for name, picture in figures.items()}, epoch)
+
+def build_logger(config: dict[str, Any], folder: Path) -> WeightsAndBiases | Logger:
+    """It writes nothing yet. One that keeps files keeps them in the run's folder, unless it is told where."""
+    settings = config["logger"]
+    takes_folder = "save_dir" in inspect.signature(resolve(settings.get("_target_"), "logger._target_")).parameters
+    logger = build(
+        settings, "logger", **({"save_dir": str(folder)} if takes_folder and "save_dir" not in settings else {})
+    )
+    if isinstance(logger, WeightsAndBiases):
+        settings["id"] = logger.id
+    elif not isinstance(logger, Logger):
+        raise UserError(f"logger._target_ must be one of Lightning's loggers, not {type(logger).__name__}")
+    return logger
+
+
+@contextmanager
+def opened(
+    logger: WeightsAndBiases | Logger, config: Mapping[str, Any], folder: Path, sweep: str | None, is_public: bool
+) -> Iterator[Dashboard]:
+    shows = is_public if config["log_examples"] is None else config["log_examples"]
+    if isinstance(logger, WeightsAndBiases):
+        with logger.run(folder, config, sweep) as run:
+            yield Dashboard(run, shows)
+        return
+    logger.log_hyperparams(dict(config))
+    yield Dashboard(logger, shows)
+    logger.finalize("success")
 
 
 def require_login(alternative: str) -> None:
@@ -69,10 +121,3 @@ def require_login(alternative: str) -> None:
 
     if not wandb.login(prompt=False, verify=False):
         raise UserError(f"W&B is not logged in: run `wandb login`, or set WANDB_API_KEY, {alternative}")
-
-
-def log_pictures(logger: WandbLogger, pictures: Mapping[str, Image], epoch: int) -> None:
-    import wandb
-
-    images: dict[str, Any] = {name: wandb.Image(picture) for name, picture in pictures.items()}
-    logger.log_metrics(images | {"epoch": epoch})

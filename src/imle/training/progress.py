@@ -31,30 +31,44 @@ class ProgressBar(lightning.Callback):
             initial=spent(trainer, 0),
         )
         self.score, self.name = "", type(estimator).__name__
-        estimator.show_progress = self._show
+
+    def on_pool_progress(self, trainer: lightning.Trainer, estimator: Any, drawn: int, size: int) -> None:
+        self._show(f"pool {drawn}/{size}", drawn / estimator.passes_per_round)
+
+    def on_train_batch_end(
+        self, trainer: lightning.Trainer, estimator: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        left = estimator.round.batches - batch_idx - 1
+        self._show(
+            f"step {batch_idx + 1}/{estimator.round.batches}",
+            1 - 3 * left * estimator.batch_size / estimator.passes_per_round,
+        )
+
+    def on_validation_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        self._show("validation", 1)
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        self.score = f", held-out {trainer.callback_metrics['val/match_distance']:.4g}"
+        scores = [score for name, score in trainer.callback_metrics.items() if name.startswith("val/")]
+        self.score = f", held-out {scores[0]:.4g}" if scores else ""
 
     def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.bar.n, self.bar.desc = 1.0, f"{self.name}, {trainer.current_epoch} epochs{self.score}"
         self.bar.close()
-        estimator.show_progress = None
 
     def on_exception(self, trainer: lightning.Trainer, estimator: Any, exception: BaseException) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
 
-    def _show(self, phase: str, done: int, total: int, within_epoch: float) -> None:
-        self.bar.desc = f"{self.name} epoch {self.trainer.current_epoch}, {phase} {done}/{total}{self.score}"
+    def _show(self, phase: str, within_epoch: float) -> None:
+        self.bar.desc = f"{self.name} epoch {self.trainer.current_epoch}, {phase}{self.score}"
         self.bar.update(max(0.0, spent(self.trainer, within_epoch) - self.bar.n))
 
 
 class Forecast(lightning.Callback):
     """Before a large model trains on a CPU, times a few samples and says what the run will take."""
 
-    def on_fit_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        is_heavy = estimator.device.type == "cpu" and estimator.sampler.footprint.flops >= _HEAVY_FLOPS
+    def on_train_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
+        is_heavy = estimator.device.type == "cpu" and estimator.network.flops >= _HEAVY_FLOPS
         if not (is_heavy and trainer.is_global_zero):
             return
         rate = _samples_per_second(estimator)
@@ -77,11 +91,12 @@ class Forecast(lightning.Callback):
 
 
 def _samples_per_second(estimator: Estimator) -> float:
-    sampler = estimator.sampler
-    count = max(16, min(256, int(1e11 / sampler.footprint.flops)))
-    estimator.draw(*sampler.blank_inputs(1))
-    started = time.perf_counter()
-    estimator.draw(*sampler.blank_inputs(count))
+    sampler = estimator.network
+    count = max(16, min(256, int(1e11 / sampler.flops)))
+    with estimator.round.autocast():
+        sampler.decode(*sampler.blank_inputs(1))
+        started = time.perf_counter()
+        sampler.decode(*sampler.blank_inputs(count))
     return count / (time.perf_counter() - started)
 
 

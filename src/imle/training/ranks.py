@@ -18,6 +18,10 @@ class Ranks:
     def share(self, rows: Tensor) -> Tensor:
         return rows[self.index :: self.count]
 
+    def mean(self, losses: Tensor, batch_size: int) -> Tensor:
+        """For this rank's share of a batch: DDP's average of these is the batch's mean, however uneven the shares."""
+        return losses.mean() * (len(losses) * self.count / batch_size)
+
     def largest(self, values: Tensor) -> Tensor:
         if self.count > 1:
             distributed.all_reduce(values, distributed.ReduceOp.MAX)

@@ -7,7 +7,7 @@ from typing import Any
 
 import lightning
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import Timer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, Timer
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from imle.errors import UserError
@@ -39,12 +39,18 @@ def make_trainer(
     if settings["precision"] == "auto":
         # bf16 has the 8 bits of a pixel, which is too few for other data.
         settings["precision"] = "bf16-mixed" if images and has_fast_bf16(device) else "32-true"
-    if settings.get("max_epochs") is None:
-        settings["max_epochs"] = -1
+    settings |= {name: -1 for name in ("max_epochs", "max_steps") if settings.get(name) is None}
     # There is always a clock, so that a run in epochs can be extended by time.
     timer = Timer(settings.pop("max_time", None), verbose=False)
     # Lightning's requeueing would write, and later load, checkpoints of its own in the working folder.
     cluster = [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else []
+
+    def has(kind: type) -> bool:
+        return any(isinstance(callback, kind) for callback in callbacks)
+
+    for name, group in ("callbacks", "+callbacks.NAME._target_=…"), ("logger", "logger=… or +logger._target_=…"):
+        if name in settings:
+            raise UserError(f"trainer.{name} is a section of its own: write {group}")
     try:
         return call(
             lightning.Trainer,
@@ -53,8 +59,8 @@ def make_trainer(
             callbacks=[Quiet(), timer, *callbacks],
             logger=False,
             plugins=[SafeIO(), *cluster],
-            enable_checkpointing=False,
-            enable_progress_bar=False,
+            enable_checkpointing=has(Checkpoint),
+            enable_progress_bar=has(ProgressBar),
             enable_model_summary=False,
             num_sanity_val_steps=0,
             log_every_n_steps=1,

@@ -11,16 +11,16 @@ from imle.metrics.conditional import own_distances
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest
 from imle.training.budget import spent
+from imle.training.rounds import VALIDATION
 
 EXAMPLES, SAMPLES = 2000, 4000
 _CANDIDATES = 8  # for each input, where every example has its own
 _MOST_VALUES = 2**24
-_STREAM = 2  # after those of the steps and of batch norm
 
 
 def held_out_distance(sampler: Sampler, held_out: Split, seed: int) -> float:
     """With the same latents every time. NaN if the samples are not finite."""
-    fitting, rng = max(16, _MOST_VALUES // held_out[0].numel()), seeded(seed, _STREAM)
+    fitting, rng = max(16, _MOST_VALUES // held_out[0].numel()), seeded(seed, VALIDATION)
     count = max(16, min(fitting, sampler.affordable(10 * SAMPLES) // 10))
     if sampler.has_own_conditions:
         return own_distances(sampler, held_out.at_most(count // _CANDIDATES), _CANDIDATES, rng).amin(0).mean().item()
@@ -41,7 +41,7 @@ class ValidationSchedule(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, estimator: Any, *step: Any) -> None:
         if trainer.is_last_batch:
-            reached = int(estimator.ranks.agree(spent(trainer, 1))[0] * self.count + 1e-9)
+            reached = int(estimator.round.ranks.agree(spent(trainer, 1))[0] * self.count + 1e-9)
             if reached == self.reached:
                 trainer.check_val_every_n_epoch = trainer.current_epoch + 2
             self.reached = reached

@@ -19,7 +19,9 @@ from imle.models.families.family import CORRELATION, Closed, Family, NormalCompo
 from imle.models.families.gaussian import concentrate
 from imle.models.families.special import from_scipy
 
-MARGINS = "margins"  # beside the parameters: evenly spaced quantiles (k, d), if samples are to be in the data's units
+# Beside the parameters, if samples are to be in the data's units: see `smooth_margins`. Format 1 has sorted values.
+MARGINS, WHOLE, SORTED_VALUES = "quantiles", "is_whole", "margins"
+_RUN, _MOST_RUNS = 10, 1024
 _REACH = 4.4  # of the quadrature, in standard normal noise
 _RHO = Closed(-1 + 1e-9, 1 - 1e-9)
 
@@ -113,6 +115,8 @@ class Copula(Family):
     rotation: Literal[0, 90, 180, 270] = 0
     spacing: float = 0.4
 
+    fitted_as = "copula"
+
     def __post_init__(self) -> None:
         if self.rotation not in tuple(_FLIPS):
             raise UserError(f"rotation must be 0, 90, 180 or 270, not {self.rotation!r}")
@@ -148,9 +152,17 @@ class Copula(Family):
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         levels = ndtr(self._scores(params, noise))
+        if SORTED_VALUES in params:
+            values = params[SORTED_VALUES]
+            return values.gather(0, (levels * len(values)).long().clamp_max(len(values) - 1))
         if MARGINS not in params:
             return levels
-        return params[MARGINS].gather(0, (levels * len(params[MARGINS])).long().clamp_max(len(params[MARGINS]) - 1))
+        knots, runs = params[MARGINS], len(params[MARGINS]) - 2
+        places = np.r_[0, np.arange(runs) + 0.5, runs] / runs
+        values = torch.from_numpy(
+            np.stack([np.interp(u, places, x) for u, x in zip(levels.T, knots.T, strict=True)], 1)
+        )
+        return values.round().where(params[WHOLE] > 0, values)
 
     def normal_components(self, params: Params) -> NormalComponents | None:
         if self.family != "gaussian":
@@ -188,3 +200,16 @@ def _disc(spacing: float) -> tuple[Tensor, Tensor, Tensor]:
     squared = nodes[:, None].square() + nodes.square()
     is_inside = squared < _REACH**2
     return nodes, is_inside, (-squared[is_inside] / 2).softmax(0)
+
+
+def smooth_margins(rows: np.ndarray) -> Params:
+    """Quantile functions (k, d) that hold no row's value: the means of runs of ten or more, and two ends."""
+    runs = np.array_split(np.sort(rows, axis=0), int(np.clip(len(rows) // _RUN, 2, _MOST_RUNS)))
+    # Trimmed, so that an outlier does not stretch its whole run.
+    means = np.stack([run[len(run) // 4 : len(run) - len(run) // 4].mean(0) for run in runs])
+    ends = 1.5 * means[[0, -1]] - 0.5 * means[[1, -2]]
+    # Values keep their sign, and shares stay under 1.
+    low, high = rows.min(0), rows.max(0)
+    ends = ends.clip(np.where(low >= 0, 0, -np.inf), np.select([high <= 0, high <= 1], [0, 1], np.inf))
+    is_whole = (rows == rows.round()).all(0).astype(float)
+    return {MARGINS: torch.from_numpy(np.r_[ends[:1], means, ends[1:]]), WHOLE: torch.from_numpy(is_whole)}

@@ -71,6 +71,7 @@ class Family:
 
     domains: ClassVar[Mapping[str, Constraint]]
     support: Constraint = constraints.real
+    fitted_as = "family"  # the folder of conf/estimator that holds its estimators
     components = 1  # of a mixture
     has_free_tails = False  # whether some parameter can move mass far out, and so would follow outliers
 

@@ -1,7 +1,7 @@
 """Regressions: the distribution of a response given its linear predictor η = intercept + x·coef."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -9,7 +9,8 @@ from torch.distributions.constraints import Constraint, positive
 
 from imle.models.condition import Condition
 from imle.models.families.family import Frozen, Params, normal_nodes
-from imle.models.families.univariate import Gamma
+from imle.models.families.gaussian import Gaussian
+from imle.models.families.univariate import Gamma, Poisson
 
 _WIDEST = 200.0  # of a predictor on the log scale, so that squares of the mean stay finite
 
@@ -18,6 +19,8 @@ class Regression:
     """Like a family, it holds no parameters. `domains` lists those beside the coefficients."""
 
     domains: ClassVar[Mapping[str, Constraint]] = {}
+    fitted_as = "regression"
+    family: ClassVar[type | None] = None  # the one that it stands for, once there is a target
     response = "real numbers"
     is_additive = False  # whether η only shifts the response
     least_spread = 0.0  # of the stabilised residuals, where the model itself fixes the variance
@@ -58,7 +61,7 @@ class Linear(Regression):
     """y ~ N(η, scale²)"""
 
     domains: ClassVar = {"scale": positive}
-    is_additive = True
+    family, is_additive = Gaussian, True
 
     def mean(self, eta: Tensor) -> Tensor:
         return eta
@@ -74,7 +77,7 @@ class GammaRegression(Regression):
     """A gamma response of the given `shape`, with mean exp(η)."""
 
     domains: ClassVar = {"shape": positive}
-    response = "positive numbers"
+    family, response = Gamma, "positive numbers"
 
     def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
         shape = params["shape"].clamp_max(1e30)
@@ -94,7 +97,7 @@ class GammaRegression(Regression):
 class PoissonRegression(Regression):
     """A count with mean exp(η)."""
 
-    response = "counts"
+    family, response = Poisson, "counts"
     least_spread = 1.0
 
     def mean(self, eta: Tensor) -> Tensor:
@@ -136,6 +139,8 @@ class PoissonRegression(Regression):
 class Logistic(Regression):
     """y is 1 with probability 1 / (1 + exp(-η)), and else 0."""
 
+    fitted_as = "classifier"
+
     def mean(self, eta: Tensor) -> Tensor:
         return eta.sigmoid()
 
@@ -144,6 +149,10 @@ class Logistic(Regression):
 
     def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
         return eta.new_tensor([0, 1]).expand(len(eta), 2), torch.stack([-eta, eta], 1).sigmoid()
+
+
+def linear_predictor(params: Mapping[str, Any], x: Any) -> Any:
+    return x @ params["coef"] + params["intercept"]
 
 
 class FittedRegression(Frozen):
@@ -156,6 +165,5 @@ class FittedRegression(Frozen):
         self.regression, self.condition = regression, condition
 
     def forward(self, latents: Tensor, conditions: Tensor) -> Tensor:
-        params = self.params
-        eta = conditions.double() @ params["coef"] + params["intercept"]
-        return self.regression.draw(eta, params, latents[:, 0].double())[:, None]
+        eta = linear_predictor(self.params, conditions.double())
+        return self.regression.draw(eta, self.params, latents[:, 0].double())[:, None]

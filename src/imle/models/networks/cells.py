@@ -1,5 +1,6 @@
 """The last step of a prior: a correction that gives its codes the data's density and spread, cell by cell."""
 
+import warnings
 from copy import deepcopy
 
 import torch
@@ -7,7 +8,6 @@ from torch import Tensor, nn
 
 from imle.models.condition import Condition
 from imle.models.sampling import seeded
-from imle.pairwise import nearest
 
 MOST_CODES = 50_000  # of the examples, to fit the cells to
 _EXAMPLES_A_VALUE = 4  # in a cell, for each value of a code: fewer would tell too little of a covariance, and copy
@@ -89,11 +89,13 @@ def _costs(codes: Tensor, centres: Tensor) -> Tensor:
 
 def _cluster(codes: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The centres of k-means, and each code's. A centre that loses all its codes is dropped."""
-    centres = codes[torch.randperm(len(codes), generator=seeded(0))[:count]]
-    for _ in range(_CLUSTERING_STEPS):
-        _, members, sizes = nearest(codes, centres)[1].unique(return_inverse=True, return_counts=True)
-        centres = torch.zeros_like(centres[: len(sizes)]).index_add_(0, members, codes) / sizes[:, None]
-    return centres, members
+    from scipy.cluster.vq import kmeans2
+
+    start = codes[torch.randperm(len(codes), generator=seeded(0))[:count]]
+    with warnings.catch_warnings(action="ignore"):  # that a cluster is empty
+        centres, members = kmeans2(codes.numpy(), start.numpy(), _CLUSTERING_STEPS, minit="matrix")
+    used, members = torch.from_numpy(members).unique(return_inverse=True)
+    return torch.from_numpy(centres)[used], members
 
 
 def _balance(drawn: Tensor, codes: Tensor, centres: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:

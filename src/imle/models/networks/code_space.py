@@ -18,6 +18,11 @@ class CodeSpace(nn.Module):
         self.prior, self.decoder, self.cells = prior, decoder, cells
         self.latent_dim, self.condition = prior.latent_dim + prior.shape[0], prior.condition
 
+    @property
+    def has_prior(self) -> bool:
+        """Whether its second fit has begun."""
+        return bool(self.cells.centres.any())
+
     def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
         codes, noise = self.prior(latents[:, : self.prior.latent_dim], conditions), latents[:, self.prior.latent_dim :]
         return self.decoder(self.cells(codes, noise, conditions))

@@ -1,6 +1,8 @@
 """What the built-in networks share."""
 
+import inspect
 from collections.abc import Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +27,14 @@ def require_images(shape: Sequence[int]) -> None:
 class Generator(nn.Module):
     """Maps standard normal latents (batch, latent_dim), and any conditions, to examples (batch, *shape)."""
 
+    settings: dict[str, Any]  # its constructor's arguments, by which a run folder can build it again
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        generator = super().__new__(cls)
+        given = inspect.signature(cls.__init__).bind_partial(generator, *arguments, **named).arguments
+        generator.settings = {name: given[name] for name in given if name not in ("self", "shape", "condition")}
+        return generator
+
     def __init__(self, shape: Sequence[int], latent_dim: int, condition: Condition | None) -> None:
         super().__init__()
         self.shape, self.latent_dim, self.condition = tuple(shape), latent_dim, condition
@@ -33,6 +43,8 @@ class Generator(nn.Module):
 
     def joined(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
         """What the first layer sees: (batch, input_dim)"""
+        if self.given and conditions is None:
+            raise UserError("the model is conditional, so it must be called with the examples' conditions too")
         return torch.cat([latents, self.given(conditions)], 1) if self.given else latents
 
     def calibrate(self, examples: Tensor) -> None:

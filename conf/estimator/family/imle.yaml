@@ -1,0 +1,3 @@
+_target_: imle.stats.IMLEEstimator
+pool_size: 10  # m
+dependent: ${intervals.dependent}

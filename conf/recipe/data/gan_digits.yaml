@@ -1,3 +1,0 @@
-# @package _global_
-trainer:
-  max_epochs: 40

@@ -1,4 +1,0 @@
-# @package _global_
-# For the smaller MLPs. Larger models bring their own settings.
-estimator:
-  int8_pool: true

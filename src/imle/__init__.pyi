@@ -1,0 +1,17 @@
+from . import data as data
+from . import metrics as metrics
+from . import models as models
+from . import objectives as objectives
+from . import pairwise as pairwise
+from . import stats as stats
+from .methods.autoencoder import Autoencoder as Autoencoder
+from .methods.gan import GAN as GAN
+from .methods.imle import IMLE as IMLE
+from .methods.mmd import MMD as MMD
+from .methods.variants import AdaptiveRematching as AdaptiveRematching
+from .methods.variants import Rejection as Rejection
+from .pairwise import nearest as nearest
+from .runs.trained import load as load
+from .training.datamodule import DataModule as DataModule
+from .training.judging import evaluate as evaluate
+from .training.judging import figures as figures

@@ -1,0 +1,13 @@
+from .cifar import cifar10 as cifar10
+from .conditions import with_labels as with_labels
+from .conditions import with_low_resolution as with_low_resolution
+from .embedded import digits as digits
+from .embedded import gaussian_grid as gaussian_grid
+from .idx import fashion_mnist as fashion_mnist
+from .idx import mnist as mnist
+from .images import folder as folder
+from .schema import Schema as Schema
+from .splits import Split as Split
+from .splits import Splits as Splits
+from .tables import table as table
+from .toronto import tfd as tfd

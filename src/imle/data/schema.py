@@ -1,0 +1,207 @@
+"""What an example is: an image, an array or named columns. It encodes them for a model, and decodes them again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt, StrictBool
+from torch import Tensor
+
+from imle.errors import UserError
+from imle.models.networks.generator import is_image
+
+if TYPE_CHECKING:  # it takes a while to load, and only tables need it
+    import pandas as pd
+
+Kind = Literal["number", "integer", "category", "boolean", "date"]
+
+_FARTHEST_CENTRE = 1e4  # in scales from 0. Beyond, float32's steps are over a thousandth of the scale
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file writes its table. Whatever is None is found from the file, or asked for."""
+
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: StrictBool | PositiveInt | None = None  # whether there is one, or its line
+    quotes: bool | None = None  # whether " encloses cells
+    day_first: bool | None = None  # in dates such as 01/02/2024
+    match_case: bool | None = None  # whether letter case tells categories apart
+    missing_marks: Sequence[str] | None = None  # what stands for a missing value, beside an empty cell
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(self.separator), self.separator)
+        if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n'):
+            raise UserError(f"data.separator={separator}: it must be one character, or tab, or space")
+        object.__setattr__(self, "separator", separator)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Its values are numbers as written, days since 1970, or an indicator for each category but the first."""
+
+    name: str
+    kind: Kind = "number"
+    levels: Sequence[str] = ()
+    unit: str = ""  # what is written beside each number; of a date, "D" or "s" for whole days or seconds
+    date_format: str = ""
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def value_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.kind == "category" else [self.name]
+
+    def standardised(self, values: Any) -> "Column":
+        if self.kind == "category":
+            return self
+        with np.errstate(all="ignore"):  # a marker such as 1e300 is an outlier to a family, which needs neither
+            centre = float(np.mean(values, dtype=float))
+            deviations = np.subtract(values, centre, dtype=float)
+            scale = float(np.sqrt(np.einsum("i,i", deviations, deviations) / len(values)))
+        return replace(self, centre=centre, scale=scale or abs(centre) or 1.0)
+
+    def __str__(self) -> str:
+        levels = ", ".join(self.levels[:6]) + f" and {len(self.levels) - 6} more" * (len(self.levels) > 6)
+        detail = levels or self.date_format or (self.unit and f"in {self.unit}")
+        return f"{self.name} ({self.kind}{f': {detail}' * bool(detail)})"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A model sees each column's (value - centre) / scale. Images, in [0, 1], and plain arrays are as they are."""
+
+    shape: tuple[int, ...]
+    columns: tuple[Column, ...] = ()
+    given: "Schema | None" = None  # a conditional model's input, unless that is a label
+    dialect: Dialect | None = None
+    black_and_white: tuple[float, float] | None = None  # of images that were stored in more than 8 bits
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column], **others: Any) -> "Schema":
+        return cls((sum(len(column.value_names) for column in columns),), tuple(columns), **others)
+
+    @classmethod
+    def of_array(cls, values: Tensor) -> "Schema":
+        """Plain, unless float32 would blur values that lie far from 0, as times do: then each is a column."""
+        plain = cls(tuple(values.shape[1:]))
+        if values.dtype not in (torch.float64, torch.int64) or plain.is_image or len(values) < 2:
+            return plain
+        columns = replace(plain, columns=tuple(map(Column, plain.value_names))).standardised(values)
+        return columns if columns.dtype == torch.float64 else plain
+
+    @classmethod
+    def from_plain(cls, stored: Mapping[str, Any]) -> "Schema":
+        """The inverse of `dataclasses.asdict`."""
+        columns = tuple(Column(**column) for column in stored["columns"])
+        given, dialect = stored["given"] and cls.from_plain(stored["given"]), stored["dialect"]
+        return cls(tuple(stored["shape"]), columns, given, dialect and Dialect(**dialect), stored["black_and_white"])
+
+    @property
+    def is_image(self) -> bool:
+        return is_image(self.shape)
+
+    @property
+    def size(self) -> int:
+        return torch.Size(self.shape).numel()
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return self.columns + (self.given.columns if self.given else ())
+
+    @property
+    def value_names(self) -> list[str]:
+        named = [name for column in self.columns for name in column.value_names]
+        return named or [f"x{index}" for index in range(self.size)]
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """What it takes to hold the values."""
+        is_fine = any(c.kind == "date" or abs(c.centre) > _FARTHEST_CENTRE * c.scale for c in self.columns)
+        return torch.float64 if is_fine else torch.float32
+
+    @property
+    def is_encoded(self) -> bool:
+        return any((column.centre, column.scale) != (0, 1) for column in self.all_columns)
+
+    def standardised(self, values: Tensor) -> "Schema":
+        """With the centres and scales of these values, (n, *shape). Indicators stay 0 or 1."""
+        rows = values.flatten(1).numpy(force=True)
+        columns = (
+            column.standardised(rows[:, start]) for column, start in zip(self.columns, self._starts, strict=False)
+        )
+        return replace(self, columns=tuple(columns))
+
+    def __str__(self) -> str:
+        given = f"\nGiven:    {', '.join(map(str, self.given.columns))}" if self.given else ""
+        return f"Modelled: {', '.join(map(str, self.columns))}{given}" if self.columns else f"shape {self.shape}"
+
+    def as_written(self) -> "Schema":
+        """For a family, which works in the data's own units and need not draw whole numbers."""
+        columns = (Column(c.name, unit=c.unit) if c.kind in ("integer", "boolean") else c for c in self.columns)
+        given = self.given and replace(self.given, columns=_unscaled(self.given.columns))
+        return replace(self, columns=_unscaled(columns), given=given)
+
+    def encode(self, values: Tensor) -> Tensor:
+        """Values that need it must come in float64, so that the centre is gone before any rounding."""
+        if not self.columns:
+            return values
+        dtype = torch.float64 if values.dtype == torch.int64 else torch.promote_types(values.dtype, self.dtype)
+        centres, scales = (part.to(values.device, dtype) for part in self._encoding[:2])
+        return (values.to(dtype) - centres) / scales
+
+    def decode(self, encoded: Tensor) -> Tensor:
+        if not self.columns:
+            return encoded
+        centres, scales = (part.to(encoded.device, self.dtype) for part in self._encoding[:2])
+        is_whole, is_flag = (part.to(encoded.device) for part in self._encoding[2:])
+        values = centres + scales * encoded.to(self.dtype)
+        return values.round().clamp(0, 1).where(is_flag, values.round().where(is_whole, values))
+
+    def values(self, frame: "pd.DataFrame") -> np.ndarray:
+        """(n, *shape) in float64, from a frame as the reader makes it."""
+        import pandas as pd
+
+        parts = (pd.get_dummies(frame[c.name], drop_first=True) if c.levels else frame[c.name] for c in self.columns)
+        return np.column_stack([part.to_numpy(float) for part in parts]).reshape(len(frame), *self.shape)
+
+    def frame(self, values: np.ndarray | Tensor) -> "pd.DataFrame":
+        """Values (n, *shape) as people read them, with categories, booleans and dates."""
+        import pandas as pd
+
+        rows, named = np.asarray(values).reshape(len(values), self.size), dict[str, Any]()
+        for column, start, end in zip(self.columns, self._starts, self._starts[1:], strict=False):
+            cells = rows[:, start]
+            if column.kind == "category":
+                cells = pd.Categorical.from_codes(
+                    (rows[:, start:end] > 0.5) @ np.arange(1, 1 + end - start), column.levels
+                )
+            elif column.kind == "date":
+                cells = (cells * (1 if column.unit == "D" else 86_400)).round().astype(f"datetime64[{column.unit}]")
+            elif column.kind != "number" and (cells == cells.round()).all():
+                cells = cells.astype(bool if column.kind == "boolean" else np.int64)
+            named[column.name] = cells
+        return pd.DataFrame(named) if named else pd.DataFrame(rows, columns=self.value_names)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return np.cumsum([0, *(len(column.value_names) for column in self.columns)]).tolist()
+
+    @cached_property
+    def _encoding(self) -> tuple[Tensor, ...]:
+        """For each value: its centre, its scale, whether it is whole, and whether it is 0 or 1."""
+        each = [column for column in self.columns for _ in column.value_names]
+        parts = [
+            (c.centre, c.scale, c.kind == "integer" or (c.kind, c.unit) == ("date", "D"), c.kind == "boolean")
+            for c in each
+        ]
+        return tuple(torch.from_numpy(np.array(part)).view(self.shape) for part in zip(*parts, strict=True))
+
+
+def _unscaled(columns: Iterable[Column]) -> tuple[Column, ...]:
+    return tuple(replace(column, centre=0.0, scale=1.0) for column in columns)

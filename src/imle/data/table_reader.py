@@ -1,0 +1,114 @@
+"""From a table's cells to a frame of numbers and categories, with each doubt named rather than guessed at."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+
+from imle.data.columns import guess_column, is_text, name_key, read_column, sample_cells
+from imle.data.dialect import ONE_COLUMN
+from imle.data.numbers import find_decimal
+from imle.data.schema import Column, Dialect, Kind, Schema
+from imle.data.splits import Table
+from imle.data.table_files import open_table
+from imle.errors import UserError
+
+Source: TypeAlias = str | Path | pd.DataFrame
+
+
+class Reader:
+    """An opened table.
+
+    Args:
+        wanted: the columns that are asked for, each with its kind if that is known.
+        usual: the dialect of a run, which settles what a later file leaves in doubt.
+    """
+
+    def __init__(self, source: Source, dialect: Dialect, wanted: Mapping[str, Kind | None], usual: Dialect | None):
+        self.usual = usual or Dialect()
+        header = False if dialect.header is None and self.usual.header is False else dialect.header
+        dialect = replace(dialect, missing_marks=dialect.missing_marks or self.usual.missing_marks, header=header)
+        self.table, self.dialect = open_table(source, dialect, wanted)
+        self.names, self.cells = list(self.table.frame.columns), [cells for _, cells in self.table.frame.items()]
+        self.keys = list(map(name_key, self.names))
+        if self.table.frame.empty:
+            raise UserError("it holds a header but no rows")
+
+    def find(self, name: str) -> int:
+        key, names = (name, self.names) if name in self.names else (name_key(name), self.keys)
+        if (count := names.count(key)) != 1:
+            raise UserError(
+                f"it has {count or 'no'} columns named {name!r}. Its columns are {', '.join(self.names[:50])}"
+            )
+        return names.index(key)
+
+    def read(self, chosen: Mapping[int, Column | Kind | None]) -> tuple[Table, list[Column]]:
+        """Each column as a run knows it, by a kind that was set, or by its cells."""
+        texts = {index: sample_cells(self.cells[index], self.dialect) for index in chosen if is_text(self.cells[index])}
+        columns, frame, is_typed = {}, {}, self.table.lines is None
+        for index, known in chosen.items():
+            if not isinstance(known, Column):
+                known = guess_column(self.names[index], self.cells[index], texts.get(index, []), known, is_typed)
+            columns[index] = known
+        # Another separator shows that a file comes from elsewhere, and so may have another decimal mark.
+        is_alike = len({self.usual.separator, self.dialect.separator} - {None, ONE_COLUMN}) < 2
+        numeric = [some for index, some in texts.items() if columns[index].kind in ("number", "integer")]
+        decimal = self.dialect.decimal or find_decimal(numeric, self.dialect, self.usual.decimal if is_alike else None)
+        self.dialect = replace(self.dialect, decimal=decimal)
+        for index, column in columns.items():
+            frame[column.name], is_bad, columns[index] = read_column(self.cells[index], column, self.dialect)
+            if np.any(is_bad):
+                row = int(is_bad.argmax())
+                raise UserError(f"{self.table.place(row)}: {_misfit(str(self.cells[index].iloc[row]), column)}")
+        return Table(pd.DataFrame(frame, copy=False), self.table.lines), list(columns.values())
+
+
+def _misfit(cell: str, column: Column) -> str:
+    name, unit = column.name, f" in {column.unit}" * (column.kind != "date" and bool(column.unit))
+    if column.levels:
+        return f"{cell[:40]!r} in column {name} is not one of {', '.join(column.levels[:20])}"
+    advice = f"data.kinds={{{name}:category}} reads it as categories, and data.exclude=[{name}] leaves it out"
+    return f"{cell[:40]!r} in column {name} is not a {column.kind.replace('integer', 'number')}{unit}. {advice}"
+
+
+def read_values(
+    source: Source, schema: Schema, usual: Dialect | None = None, dialect: Dialect | None = None
+) -> torch.Tensor:
+    """The values (n, *shape) of a run's columns in further rows."""
+    with naming(source):
+        reader = Reader(source, dialect or Dialect(), {column.name: column.kind for column in schema.columns}, usual)
+        rows, _ = reader.read({reader.find(column.name): column for column in schema.columns})
+        return torch.from_numpy(schema.values(complete(rows, None).frame))
+
+
+def complete(rows: Table, missing: str | None) -> Table:
+    found = (
+        (name, cells.isna() if cells.dtype == "category" else ~np.isfinite(cells.to_numpy()))
+        for name, cells in rows.frame.items()
+    )
+    if not (gaps := {name: np.asarray(gap) for name, gap in found if gap.any()}):
+        return rows
+    has_gap = np.logical_or.reduce(list(gaps.values()))
+    row, count = int(has_gap.argmax()), f"{has_gap.sum():,} of {len(has_gap):,} rows"
+    where = f"first {rows.place(row)} in column {next(name for name, gap in gaps.items() if gap[row])}"
+    if missing != "drop" or has_gap.all():
+        advice = ". data.missing=drop leaves out those rows, and data.exclude=[…] columns" * bool(missing)
+        raise UserError(f"values are missing, infinite or without a digit in {count}, {where}{advice}")
+    logging.getLogger(__name__).warning(f"Left out {count} for missing values, {where}.")
+    return rows.kept(~has_gap)
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        if isinstance(source, pd.DataFrame) or str(Path(source).expanduser()) in str(error):
+            raise
+        raise UserError(f"{source}: {error}") from error

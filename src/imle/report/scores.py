@@ -1,0 +1,55 @@
+"""Scores laid out for people, beside those of real data."""
+
+from collections.abc import Mapping, Sequence
+
+COPYING_LIMIT = 0.6
+_READINGS = {
+    "parzen": "higher is better, but blur raises it",
+    "match_distance": "lower is better, but blur lowers it",
+    "modes_covered": "higher is better",
+    "on_mode": "share of samples on a mode",
+    "precision": "share of samples that look real",
+    "recall": "share of real data that is reached",
+    "density": "1 is ideal",
+    "coverage": "higher is better",
+    **dict.fromkeys(["frechet", "fid", "kernel", "kid"], "lower is better"),
+    "label_agreement": "share whose nearest real example has the label asked for",
+    "nearest_own": "from an example to the nearest of 10 samples for its input",
+    "mean_own": "and to all 10: variety raises it",
+    "copying": f"0.5 is ideal, above {COPYING_LIMIT} fails",
+}
+
+
+def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
+    """A header, then for each score its name, the model's value, real data's, and how to read it."""
+    split = "test" if any(key.startswith("test/") for key in scores) else "validation"
+    rows = [[f"{split} score", "model", "real data", ""]]
+    for key in scores:
+        prefix, _, name = key.partition("/")
+        if prefix == split and (reading := _READINGS.get(name.rpartition("/")[2])):
+            if name == "copying" and scores[key] > COPYING_LIMIT:
+                reading = f"FAILS: above {COPYING_LIMIT}, samples lean on the training set"
+            rows.append([name, _with_error(scores, key), _with_error(scores, f"real/{name}"), reading])
+    return rows
+
+
+def as_text(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def inert(text: str) -> str:
+    """Keeps a spreadsheet from running a user's text as a formula."""
+    is_number = text.removeprefix("-").replace(".", "", 1).isdigit()
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text
+
+
+def _with_error(scores: Mapping[str, float], key: str) -> str:
+    if key not in scores:
+        return ""
+    error = scores.get(f"{key}_stderr")
+    return as_number(scores[key]) + ("" if error is None else f" ± {error:.2g}")
+
+
+def as_number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"

@@ -1,0 +1,64 @@
+"""A mean loss over the rows, with its derivatives, as a function of one unconstrained vector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from imle.models.families.family import Params, Points
+from imle.stats.coordinates import Coordinates
+
+Losses = Callable[[Params, Tensor], Tensor]  # parameters, rows (n, d) -> (n,)
+
+_FAR = 1e30  # the loss of parameters that overflow
+
+
+@dataclass(frozen=True)
+class Objective:
+    losses: Losses
+    coordinates: Coordinates
+    data: Points
+    is_smooth: bool  # else the loss has a kink wherever a sample meets an example
+    block: int = 2**40  # rows at a time, for a loss that needs much memory for each
+
+    def rows(self, vector: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            params = self.coordinates.params(torch.from_numpy(vector))
+            return np.concatenate([self.losses(params, rows).numpy() for rows in self.data.values.split(self.block)])
+
+    def loss(self, vector: np.ndarray) -> float:
+        loss = (self.rows(vector) * self.data.weights.numpy()).sum()
+        return loss if np.isfinite(loss) else _FAR
+
+    @torch.enable_grad()
+    def loss_and_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        free, total, gradient = torch.tensor(vector, requires_grad=True), 0.0, np.zeros_like(vector)
+        for rows, weights in zip(self.data.values.split(self.block), self.data.weights.split(self.block), strict=True):
+            loss = self.losses(self.coordinates.params(free), rows) @ weights
+            total += loss.item() if loss.requires_grad else np.nan
+            gradient += torch.autograd.grad(loss, free)[0].numpy() if loss.requires_grad else 0
+        return (total, gradient) if np.isfinite(total + gradient.sum()) else (_FAR, np.zeros_like(vector))
+
+    def has_overflowed(self, vector: np.ndarray) -> bool:
+        return self.loss(vector) == _FAR
+
+    def slopes(
+        self, function: Callable[[np.ndarray], np.ndarray], vector: np.ndarray, step: float, first: int = 0
+    ) -> np.ndarray:
+        """Central differences of `function`, one column for each coordinate from `first` on."""
+        moves = step * np.eye(len(vector))[first:]
+        return np.stack([(function(vector + move) - function(vector - move)) / (2 * step) for move in moves], -1)
+
+    def row_gradients(self, vector: np.ndarray) -> np.ndarray:
+        return self.slopes(self.rows, vector, 1e-5)
+
+    @property
+    def hessian_step(self) -> float:
+        """Autograd would miss the curvature that sits in the kinks; a wide step spans many of them."""
+        return 1e-4 if self.is_smooth else 0.05
+
+    def hessian(self, vector: np.ndarray) -> np.ndarray:
+        hessian = self.slopes(lambda at: self.loss_and_gradient(at)[1], vector, self.hessian_step)
+        return (hessian + hessian.T) / 2
