@@ -52,6 +52,8 @@ def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path,
         "upper"
     ].to_dict()
     assert expected.summary() in capsys.readouterr().out
+    stored = imle.load(run)
+    assert (type(stored.estimator), stored.summary(0.8)) == (type(expected), expected.summary(0.8))
     page = (run / "report.html").read_text()
     assert re.search('id="(fit|copula)"', page)
     assert "<b>" not in page
@@ -59,15 +61,13 @@ def test_the_command_gives_the_answer_of_the_python_call(train, frame, tmp_path,
 
 @pytest.mark.parametrize("overrides", [[], ["model=mlp"], ["model=mlp", "estimator=imle"]])
 def test_samples_come_back_in_the_datas_units_with_its_names(train, command, frame, tmp_path, overrides):
-    if overrides:
-        frame.iloc[:, 0] -= 1e9 - 500  # networks are float32
-        frame.to_csv(tmp_path / "t.csv", index=False)
     run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", *overrides)
     (tmp_path / "t.csv").unlink()
     command(sample.main, f"run={run}", "n=500", f"out={tmp_path}/s.csv")
     samples = pd.read_csv(tmp_path / "s.csv")
     assert list(samples.columns) == ["'=cost in $^$", "<b>wait", "count"]
     assert (np.abs(samples.mean().to_numpy() - frame.mean()) < 0.5 * frame.std()).all()
+    assert samples.nunique().iloc[0] > 400
     assert overrides or samples.std().to_numpy() == pytest.approx(frame.std().to_numpy(), rel=0.25)
 
 
@@ -136,15 +136,21 @@ def test_a_regression_takes_text_as_categories_and_samples_for_new_rows(train, c
     assert expected == pytest.approx([3, -5], abs=0.2)
     assert pd.read_csv(run / "rows.csv").query("outlier")["line"].tolist() == [2, 3, 4, 5, 6]
     assert 'id="regression"' in (run / "report.html").read_text()
+    new = pd.DataFrame({"soil": ["clay", "SAND"], "water": [1, 0]})
+    assert imle.load(run).predict(new) == pytest.approx([10, 2], abs=0.2)
     (tmp_path / "new.csv").write_text("SOIL;water\nclay;1\nsand;0\n")
     command(sample.main, f"run={run}", f"condition={tmp_path}/new.csv", "n=200", f"out={tmp_path}/s.csv")
-    assert pd.read_csv(tmp_path / "s.csv").groupby("soil")["yield"].mean().tolist() == pytest.approx([10, 2], abs=0.2)
+    assert pd.read_csv(tmp_path / "s.csv").groupby("soil", sort=False)["yield"].mean().tolist() == pytest.approx(
+        [10, 2], abs=0.2
+    )
 
 
 def test_a_target_of_two_words_gets_a_logistic_fit(train, plots, tmp_path):
     run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=soil", "data.columns=water")
-    share = imle.load(run).sample(2000, 0, [0.5]).mean()
+    share = imle.load(run).sample(2000, 0, [0.5]).mean().item()
     assert share == pytest.approx((plots["soil"] != "clay").mean(), abs=0.05)
+    assert imle.load(run).predict_proba([[0.5]])[0, 1] == pytest.approx(share, abs=0.03)
+    assert imle.load(run).classes_[0] == "clay"
 
 
 def test_a_network_follows_both_branches_of_a_table(train, tmp_path):

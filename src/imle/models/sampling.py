@@ -73,6 +73,8 @@ class Sampler:
     @cached_property
     def flops(self) -> int:
         """For one sample."""
+        if all(weight.ndim <= 2 for weight in self.model.parameters()):  # torch's counter takes a second to load
+            return 2 * sum(weight.numel() for weight in self.model.parameters())
         from torch.utils.flop_counter import FlopCounterMode
 
         with evaluating(self.model), FlopCounterMode(display=False) as counter:

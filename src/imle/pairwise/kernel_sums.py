@@ -47,7 +47,10 @@ def _block_sum(x: Tensor, y: Tensor, weights: Tensor, profile: Profile) -> Tenso
 
 
 class _Recomputed(torch.autograd.Function):
-    """Keeps no block: the backward pass computes each again."""
+    """Keeps no block: the backward pass computes each again.
+
+    `torch.utils.checkpoint` would do, but it takes most of a second to load, and a quarter longer on one column.
+    """
 
     @staticmethod
     def forward(context: Any, x: Tensor, y: Tensor, weights: Tensor, profile: Profile, rows: int) -> Tensor:

@@ -9,6 +9,7 @@ from torch import nn
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.metrics.evaluation import Evaluation
+from imle.models.sampling import Sampler
 from imle.report.figures import run_figures
 from imle.runs.sampler import DataSampler, Decoding
 from imle.training.datamodule import DataModule
@@ -42,14 +43,13 @@ def figures(model: Model, data: DataModule | Splits) -> dict[str, Image]:
 
 
 def _paired(model: Model, data: Any) -> tuple[DataSampler, Splits]:
-    sampler = model.sampler if isinstance(model, Estimator) else model
-    if isinstance(sampler, nn.Module):
-        sampler = (
-            DataSampler(sampler.model, sampler.latent_dim, sampler.schema)
-            if isinstance(sampler, Decoding)
-            else DataSampler(sampler)
-        )
     splits = (data if isinstance(data, DataModule) else DataModule(data)).splits
-    splits = splits.for_model(sampler.schema if sampler.schema.all_columns else None, sampler.condition)
-    splits.check_fits(sampler)
-    return sampler, splits
+    if isinstance(model, Estimator):
+        model = model.sampler
+    elif isinstance(model, Decoding):
+        model = DataSampler(model.model, model.latent_dim, model.schema)
+    elif isinstance(model, nn.Module):  # as an estimator would take it
+        model = DataSampler(model, schema=splits.schema)
+    splits = splits.for_model(model.schema if model.schema.all_columns else None, model.condition)
+    splits.check_fits(Sampler(model.inner, model.latent_dim))
+    return model, splits

@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import struct
 
+import numpy as np
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -78,6 +80,38 @@ def test_every_panel_names_a_key_that_is_logged(sweep):
     assert len(named) > 25
     assert named <= read_run(sweep / "seed=0")[1].keys()
     assert "test/classifier/recall" in dashboard._to_model().model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("data", "shown", "private"),
+    [
+        ("data=folder data.path=a.npy model=mlp", ["val/samples", "figures/samples"], ["figures/neighbours"]),
+        ("data=folder data.path=a.npy model=mlp condition=low_resolution", [], ["val/samples", "figures/samples"]),
+        ("data=table data.path=t.npy model=mlp", ["val/samples"], ["figures/samples"]),
+        ("data=table data.path=t.npy", [], ["figures/fit"]),
+    ],
+)
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_users_examples_are_sent_only_when_asked(train, tmp_path, monkeypatch, data, shown, private, asked):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", np.random.default_rng(0).random((60, 8, 8)))
+    np.save("t.npy", np.random.default_rng(0).normal(size=(60, 2)))
+    run = train(tmp_path / "run", *data.split(), "logger=wandb", "trainer.max_epochs=1", *["log_examples=true"] * asked)
+    _, history, files = read_run(run)
+    assert [name in history for name in shown + private] == [True] * len(shown) + [asked] * len(private)
+    assert asked or "neighbours" not in str(list(files.rglob("*")))
+    assert re.search(r"</h1>\s*<p class=\"private\">This page holds real examples", (run / "report.html").read_text())
+
+
+def test_tensorboard_and_lightnings_callbacks(train, command, tmp_path):
+    stop = "_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:val/match_distance,min_delta:99,patience:1"
+    rate = "+callbacks.rate._target_=lightning.pytorch.callbacks.LearningRateMonitor"
+    run = train(tmp_path, "logger=tensorboard", f"+callbacks.stop={{{stop}}}", rate, "trainer.max_epochs=9")
+    assert RunFolder(run).read_scores()["epochs"] == 2
+    assert "lr-Adam" in RunFolder(run).history_rows()[0]
+    events = b"".join(path.read_bytes() for path in run.rglob("events.out.*"))
+    assert all(name in events for name in (b"train/loss", b"test/parzen", b"figures/samples"))
+    command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=3")
 
 
 def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):
