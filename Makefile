@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-gpu lint
+.PHONY: install run test test-gpu test-benchmarks lint
 
 install: .venv/dev
 
@@ -13,6 +13,9 @@ test: .venv/dev
 
 test-gpu: .venv/dev
 	$(BIN)/pytest -m gpu
+
+test-benchmarks: .venv/dev
+	$(BIN)/python benchmarks/toy.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -3,22 +3,26 @@
 python benchmarks/ablation.py PHOTOS [--runs runs/ablation]
 """
 
-import argparse
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import torch
+from measure import command_line, sized
 from PIL import Image, ImageDraw
 
 import imle
+from imle.cli.train import compose
 from imle.metrics import FrechetDistance, PrecisionRecall
 from imle.metrics.features import load_features
 from imle.report.figures import grid
 from imle.runs.folder import RunFolder
 
-SHARED = "trainer.max_time=00:00:02:30 validations=1 evaluation.samples=5000 evaluation.split=validation"
+BUDGET = sized(
+    "trainer.max_time=00:00:02:30", "trainer.max_epochs=2 estimator.steps=2 estimator.pool_size=16 model.width=8"
+)
+SHARED = f"{BUDGET} validations=1 evaluation.samples=5000 evaluation.split=validation"
 CODES = "experiment=cifar10_best distance=euclidean"
 CIFAR = {
     "plain": "data=cifar10",
@@ -39,7 +43,7 @@ FEW = {
     "few, rejection": "rematching=everyone rejection=near",
     "few, both": "rematching=adaptive rejection=near",
 }
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser = command_line(__doc__)
 parser.add_argument("photos")
 parser.add_argument("--runs", type=Path, default=Path("runs/ablation"))
 arguments = parser.parse_args()
@@ -66,9 +70,11 @@ def show(name, found, copying):
     print(f"| {name} | {found['frechet']:.1f} | {found['precision']:.2f} | {found['recall']:.2f} | {copying:.2f} |")
 
 
+for overrides in CIFAR.values():  # before the hours of training
+    compose(*overrides.split())
 strips = {}
-for name, overrides in CIFAR.items():
-    model, scores = trained(name, overrides.split())
+for name, overrides in [*CIFAR.items()][sized(slice(None), slice(2, 3))]:
+    model, scores = trained(name, [*overrides.split(), "evaluation.features=classifier"])
     show(
         name, {key.removeprefix("validation/classifier/"): scores[key] for key in scores}, scores["validation/copying"]
     )
@@ -77,9 +83,9 @@ save(strips, "ablation-cifar10.jpg")
 
 # Eight held-out photographs are too few to compare distributions with, so all of them are used.
 photos, strips = imle.data.folder(arguments.photos), {}
-features = load_features("facebook/dinov2-small", photos.train, 112)
+features = load_features(sized("facebook/dinov2-small", "thumbnail"), photos.train, 112)
 real = features(torch.cat([photos.train[:], photos.validation[:], photos.test[:]]))
-for name, overrides in FEW.items():
+for name, overrides in [*FEW.items()][sized(0, -1) :]:
     model, scores = trained(name, ["experiment=few_shot", f"data.path={arguments.photos}", *overrides.split()])
     points = features(model.sample(300, seed=0))
     show(name, FrechetDistance(real).score(points) | PrecisionRecall(real).score(points), scores["validation/copying"])

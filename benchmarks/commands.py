@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measure import verdict
+from measure import command_line, sized, verdict
 
 TABLE = "imle-train data=table data.path="
 COMMANDS = [
@@ -31,20 +31,23 @@ COMMANDS = [
     ("imle-train model.width=1000000", None),
     ("imle-train hydra.run.dir=run", None),
     ("imle-sample run=run out=a.npy", None),
-    ("imle-sample run=run n=1000000 out=b.npy", None),
+    (f"imle-sample run=run n={sized(10**6, 99)} out=b.npy", None),
     ("imle-evaluate run=run", None),
     ("imle-export run=run out=a.onnx", None),
 ]
+ERRORS = ("sise", "abc", "missing", "width=1000000")
+command_line(__doc__).parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
-    for name, rows in ("small", 300), ("large", 10**6):
+    for name, rows in ("small", 300), ("large", sized(10**6, 999)):
         values = np.random.default_rng(0).normal(size=(rows, 4)).cumsum(1)
         np.savetxt(Path(scratch, f"{name}.csv"), values, "%.5f", ",", header="a,b,c,y", comments="")
-    print("| Command | Seconds | Target | Exit status |\n|---|---|---|---|")
+    print("| Command | Seconds | Target |\n|---|---|---|")
     for command, target in COMMANDS:
         program, *arguments = command.split(" ")
         started = time.perf_counter()
         result = subprocess.run([Path(sys.executable).parent / program, *arguments], cwd=scratch, capture_output=True)
         seconds = time.perf_counter() - started
+        assert result.returncode == any(error in command for error in ERRORS), result.stderr
         aim = f"{target} {verdict(seconds < target)}" if target else ""
-        print(f"| `{command.expandtabs(1)}` | {seconds:.2f} | {aim} | {result.returncode} |", flush=True)
+        print(f"| `{command.expandtabs(1)}` | {seconds:.2f} | {aim} |", flush=True)

@@ -3,7 +3,6 @@
 python benchmarks/conditional.py --labels RUN --super-resolution RUN --branches PICTURE.png
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from measure import verdict
+from measure import TOY, command_line, sized, verdict
 from sklearn.neural_network import MLPClassifier
 from torch.nn.functional import avg_pool2d
 
@@ -20,7 +19,7 @@ import imle
 
 
 def labels(run):
-    data, asked = imle.data.mnist(), torch.arange(10_000) % 10
+    data, asked = imle.data.mnist(), torch.arange(sized(10_000, 100)) % 10
     classifier = MLPClassifier([256], early_stopping=True, n_iter_no_change=2, random_state=0)
     classifier.fit(data.train[:].flatten(1).numpy(), data.train.labels)
     agreed = classifier.score(imle.load(run).sample(len(asked), 0, label=asked).flatten(1).numpy(), asked)
@@ -49,6 +48,7 @@ def branches(picture):
     with tempfile.TemporaryDirectory() as scratch:
         np.savetxt(Path(scratch, "t.csv"), np.c_[x, y], delimiter=",", header="x,y", comments="")
         arguments = ["data=table", "data.path=t.csv", "data.target=y", "model=mlp", "hydra.run.dir=run"]
+        arguments += ["trainer.max_epochs=2"] * TOY
         subprocess.run([Path(sys.executable).parent / "imle-train", *arguments], cwd=scratch, check=True)
         drawn = imle.load(Path(scratch, "run")).sample(4000, 0, x)[:, 0].numpy()
     print("Within 3σ of the branches of shares 0.7 and 0.3:", (np.abs(drawn - curves) < 0.3).mean(1))
@@ -61,7 +61,7 @@ def branches(picture):
     plt.savefig(picture)
 
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser = command_line(__doc__)
 CHECKS = labels, super_resolution, branches
 for check in CHECKS:
     parser.add_argument("--" + check.__name__.replace("_", "-"))

@@ -3,7 +3,6 @@
 python benchmarks/evaluation.py --run runs/mnist
 """
 
-import argparse
 import os
 import resource
 import subprocess
@@ -12,15 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
-import torch
-from measure import describe, measure, verdict
+from measure import CPU, command_line, describe, measure, sized, verdict
 from sklearn.neighbors import KernelDensity
 
 import imle
 from imle.data import mnist
 from imle.metrics import ParzenScore
 
-CPU = torch.device("cpu")
 PEER_EXAMPLES = 200  # scikit-learn scores one example at a time, so its time is scaled up from these
 
 
@@ -45,7 +42,7 @@ def environment(cache):
 
 
 def parzen(run):
-    splits, samples = mnist(), imle.load(run).sample(10_000, seed=0).flatten(1)
+    splits, samples = mnist(), imle.load(run).sample(sized(10_000, 50), seed=0).flatten(1)
     validation, test = splits.validation[:].flatten(1), splits.test[:].flatten(1)
     ours = measure(lambda: ParzenScore([(validation, test)])(samples), CPU, 0, 1)
     sigma, few = ours.result["parzen_sigma"].item(), test[:PEER_EXAMPLES]
@@ -60,7 +57,7 @@ def parzen(run):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--run", required=True, help="an MNIST run folder")
     run = parser.parse_args().run
     print(describe(CPU))

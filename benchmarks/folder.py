@@ -3,22 +3,19 @@
 python benchmarks/folder.py PHOTOS [--count 10000]
 """
 
-import argparse
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
-from measure import describe, measure, verdict
+from measure import CPU, command_line, describe, measure, sized, verdict
 from PIL import Image, ImageOps
 
 from imle.data import folder
 
-CPU = torch.device("cpu")
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser = command_line(__doc__)
 parser.add_argument("photos", type=Path)
-parser.add_argument("--count", type=int, default=10_000)
+parser.add_argument("--count", type=int, default=sized(10_000, 20))
 arguments = parser.parse_args()
 photos = [Image.open(path).convert("RGB") for path in sorted(arguments.photos.rglob("*.jpg"))]
 

@@ -3,7 +3,6 @@
 python benchmarks/kills.py [--kills 30]
 """
 
-import argparse
 import multiprocessing
 import random
 import sys
@@ -12,14 +11,15 @@ import time
 from pathlib import Path
 
 import torch
+from measure import command_line, sized
 
 import imle.cli.network_job
 import imle.cli.train
 from imle.runs.folder import RunFolder
 
 SETTINGS = "model.width=512 estimator.pool_size=512 estimator.matched=256 estimator.steps=2 evaluation.samples=50"
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("--kills", type=int, default=30)
+parser = command_line(__doc__)
+parser.add_argument("--kills", type=int, default=sized(30, 2))
 kills = parser.parse_args().kills
 torch.set_num_threads(1)  # a forked process cannot use its parent's threads
 

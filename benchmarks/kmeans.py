@@ -4,16 +4,15 @@ python benchmarks/kmeans.py
 """
 
 import torch
+from measure import command_line, sized
+from sklearn.cluster import k_means
 
-import imle
 from imle.data import mnist
 from imle.metrics.evaluation import Evaluation
 from imle.report.scores import as_text, score_rows
 
+command_line(__doc__).parse_args()
 splits = mnist()
-examples, centres = splits.train[:].flatten(1), splits.train.at_most(10_000)[:].flatten(1)
-for _ in range(8):  # Lloyd's iterations; a centre without members stays where it is
-    _, cluster = imle.nearest(examples, centres)
-    sizes = cluster.bincount(minlength=len(centres))[:, None]
-    centres = torch.where(sizes > 0, torch.zeros_like(centres).index_add_(0, cluster, examples) / sizes, centres)
+examples, start = (split[:].flatten(1).numpy() for split in (splits.train, splits.train.at_most(sized(10_000, 20))))
+centres = torch.from_numpy(k_means(examples, len(start), init=start, max_iter=8)[0])
 print(as_text(score_rows(Evaluation(splits)(centres.view(-1, *splits.shape)))))

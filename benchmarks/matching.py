@@ -3,11 +3,10 @@
 python benchmarks/matching.py --run runs/mnist [--device cuda] [--cases noise narrow] [--peers NumPy]
 """
 
-import argparse
 from functools import partial
 
 import torch
-from measure import describe, matrix_rate, measure, verdict
+from measure import TOY, command_line, describe, matrix_rate, measure, sized, verdict
 from peers import peers_for
 
 import imle
@@ -20,11 +19,12 @@ PEERS = ("NumPy", "cdist", "faiss", "sklearn", "KeOps", "k-d tree")
 
 
 def noise(count, size, width):
-    return torch.randn(count, width), torch.randn(size, width)
+    return torch.randn(sized(count, 50), width), torch.randn(sized(size, 200), width)
 
 
 def curled(count, size, width):
     """A surface of two dimensions in more, where a k-d tree is at its best."""
+    count, size = sized((count, size), (50, 200))
     points = (torch.rand(count + size, 2) @ torch.randn(2, width) * 3).sin()
     return points[:count], points[count:]
 
@@ -40,13 +40,15 @@ def cases(run):
         splits = cifar10()
         return splits.validation[:4096], splits.train[:32_768]
 
-    trained = {"trained generator": (4, lambda: digits_against(lambda _: imle.load(run).sample(65_536, seed=0)))}
+    trained = {
+        "trained generator": (4, lambda: digits_against(lambda _: imle.load(run).sample(sized(65_536, 200), seed=0)))
+    }
     return (trained if run else {}) | {
         "real MNIST": (3, lambda: digits_against(lambda splits: splits.train[:49_152])),
         "real CIFAR-10": (3, photographs),
         "untrained generator": (
             1.5,
-            lambda: digits_against(lambda _: Sampler(MLP((1, 28, 28))).sample(65_536)),
+            lambda: digits_against(lambda _: Sampler(MLP((1, 28, 28))).sample(sized(65_536, 200))),
         ),
         "noise": (1.5, partial(noise, 4096, 32_768, 784)),
         **{f"narrow {width}": (0.8, partial(noise, 8192, 65_536, width)) for width in (2, 16, 64)},
@@ -86,6 +88,7 @@ def compare(name, target, queries, candidates, rate, chosen_peers):
                 peers[peer_name] = time_peer(peer, queries, candidates, to_beat)
             except Exception as error:
                 print(f"{peer_name} did not run: {error}")
+                assert not TOY
     seconds, megabytes = min(peers.values(), key=lambda timing: timing[0])
     times = [
         f"{'~' * (peers[peer][1] is None)}{peers[peer][0] * 1e3:,.{2 if peers[peer][0] < 0.01 else 0}f}"
@@ -110,7 +113,7 @@ def compare(name, target, queries, candidates, rate, chosen_peers):
 
 def stream_a_million(run, device):
     queries, sampler = mnist().validation[:4096].to(device), imle.load(run, device=device)
-    base = sampler.sample(16_384, seed=0).flatten(1).to(device)
+    base = sampler.sample(sized(16_384, 50), seed=0).flatten(1).to(device)
 
     def stream():
         search = Search(queries, 2**20)
@@ -134,11 +137,13 @@ def crossover(device):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--run", help="an MNIST run folder, for the cases with a trained generator")
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--cases", nargs="+", default=[""], help="parts of the names of the cases to run")
-    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
+    parser.add_argument(
+        "--peers", nargs="+", default=sized(PEERS, [peer for peer in PEERS if peer != "KeOps"]), choices=PEERS
+    )
     arguments = parser.parse_args()
 
     def is_chosen(name):

@@ -15,20 +15,17 @@ import torch
 
 from imle.hardware import has_fast_bf16
 
-CPU = torch.device("cpu")
+CPU, TOY = torch.device("cpu"), "--toy" in sys.argv
 
 
-def command_line(usage: str, *positional: str, **options: tuple[Any, Any]) -> argparse.Namespace:
-    """Each option has a default, and another for `--toy`, a size at which a script only shows that it still runs."""
+def command_line(usage: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--toy", action="store_true")
-    for name in positional:
-        parser.add_argument(name, type=Path)
-    is_toy = "--toy" in sys.argv
-    for name, (usual, toy) in options.items():
-        kind = {"nargs": "+"} if isinstance(usual, list) else {"type": str if usual is None else type(usual)}
-        parser.add_argument("--" + name.replace("_", "-"), default=toy if is_toy else usual, **kind)
-    return parser.parse_args()
+    parser.add_argument("--toy", action="store_true", help="a size at which the script only shows that it runs")
+    return parser
+
+
+def sized(full: Any, toy: Any) -> Any:
+    return toy if TOY else full
 
 
 @dataclass
@@ -40,7 +37,8 @@ class Measurement:
 
 def measure(work: Callable[[], Any], device: torch.device, budget: float = 1.0, least: int = 2) -> Measurement:
     """The fastest of at least `least` runs, repeated for `budget` seconds, and the memory of the first."""
-    time.sleep(0.2)  # the threads of the library before this one spin for a while
+    budget = sized(budget, 0)
+    time.sleep(sized(0.2, 0))  # the threads of the library before this one spin for a while
     held = _reset_peak(device)
     times, megabytes = [], None
     while len(times) < least or sum(times) < budget:
@@ -55,7 +53,7 @@ def measure(work: Callable[[], Any], device: torch.device, budget: float = 1.0, 
 
 def matrix_rate(device: torch.device) -> float:
     """FLOP/s of a large float32 product, by the faster of torch and NumPy."""
-    side = 2048 if device.type == "cpu" else 8192
+    side = sized(2048, 64) if device.type == "cpu" else 8192
     matrix = torch.randn(side, side, device=device)
     works = [lambda: matrix @ matrix]
     if device.type == "cpu":

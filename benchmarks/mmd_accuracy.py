@@ -3,10 +3,8 @@
 python benchmarks/mmd_accuracy.py [--runs 1000]
 """
 
-import argparse
-
 import numpy as np
-from measure import verdict
+from measure import command_line, sized, verdict
 from scipy.signal import lfilter
 
 from imle.stats import MMDEstimator
@@ -37,8 +35,8 @@ def g_and_k(rng):
     return 3 + (1 + 0.8 * np.tanh(z / 2)) * (1 + z**2) ** 0.5 * z + np.repeat([50, -50, 0], [102, 103, 1843])
 
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("--runs", type=int, default=1000)
+parser = command_line(__doc__)
+parser.add_argument("--runs", type=int, default=sized(1000, 10))
 runs = parser.parse_args().runs
 
 for share in 0, 0.1, 0.2:

@@ -3,19 +3,16 @@
 python benchmarks/mmd_speed.py [--sizes 200 20000]
 """
 
-import argparse
 import warnings
 from functools import partial
 
 import numpy as np
 import regmmd
-import torch
-from measure import describe, measure, verdict
+from measure import CPU, command_line, describe, measure, sized, verdict
 
 from imle.stats import MMDEstimator
 
-CPU = torch.device("cpu")
-SOLVER = {"burnin": 500, "n_step": 1000, "stepsize": 1.0, "epsilon": 1e-4}
+SOLVER = {"burnin": sized(500, 2), "n_step": sized(1000, 2), "stepsize": 1.0, "epsilon": 1e-4}
 RNG = np.random.default_rng(0)
 # our model, what it holds fixed, regmmd's model and constant, the data, and the target ratio
 CASES = [
@@ -41,8 +38,8 @@ def peer_fit(model, constant, x):
         return regmmd.MMDEstimator(model, start, constant, solver=SOLVER, random_state=0).fit(x.astype(float))
 
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("--sizes", type=int, nargs="+", default=[200, 2000, 20_000, 10**6])
+parser = command_line(__doc__)
+parser.add_argument("--sizes", type=int, nargs="+", default=sized([200, 2000, 20_000, 10**6], [200, 10**6]))
 sizes = parser.parse_args().sizes
 
 print(describe(CPU))
@@ -57,7 +54,7 @@ for model, fixed, peer_model, constant, x, target in (case for case in CASES if 
     print(f"| {model} | {', '.join(fixed)} | {len(x):,} | {ours * 1e3:.0f} | {comparison} |", flush=True)
 
 print()
-for x in [RNG.normal(size=10**6), RNG.normal(size=(10**6, 2))] * (10**6 in sizes):
+for x in [RNG.normal(size=sized(10**6, 99)), RNG.normal(size=(sized(10**6, 99), 2))] * (10**6 in sizes):
     million = measure(lambda: MMDEstimator().fit(x).conf_int(), CPU, 0, 1)  # noqa: B023
     is_met = million.seconds < 10 and million.megabytes < 1000
     print(f"Gaussian rows {x.shape}, with intervals: {million.seconds:.1f} s, {million.megabytes:.0f} MB", end=" ")

@@ -3,20 +3,18 @@
 python benchmarks/regression.py [--parts sklearn regmmd million]
 """
 
-import argparse
 import warnings
 from functools import partial
 
 import numpy as np
 import regmmd
-import torch
-from measure import describe, measure, verdict
+from measure import CPU, command_line, describe, measure, sized, verdict
 from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor, TheilSenRegressor
 
 from imle.stats import MMDClassifier, MMDRegressor
 
-CPU, SLOPES = torch.device("cpu"), np.array([1.0, -2, 3])
-SOLVER = {"burnin": 500, "n_step": 1000, "stepsize": 1.0, "epsilon": 1e-4}
+SLOPES = np.array([1.0, -2, 3])
+SOLVER = {"burnin": sized(500, 2), "n_step": sized(1000, 2), "stepsize": 1.0, "epsilon": 1e-4}
 METHODS = {
     "MMD, θ̃": MMDRegressor,
     "MMD, θ̂": partial(MMDRegressor, estimator="hat"),
@@ -29,7 +27,7 @@ METHODS = {
 
 def draw(n, spoilt="", seed=0):
     """A tenth of the responses, or of the first covariate, may be moved by +10."""
-    rng = np.random.default_rng(seed)
+    rng, n = np.random.default_rng(seed), sized(n, 30)
     x = rng.normal(size=(n, 3))
     y = x @ SLOPES + rng.normal(size=n)
     if spoilt:
@@ -46,7 +44,9 @@ def beside_sklearn():
     print("\nThe largest error of a coefficient at n = 2,000, as the mean of 10 runs; and milliseconds.\n")
     print("| Method | Clean | Outliers in y | Leverage | n = 2,000 | n = 100,000 |\n|---|---|---|---|---|---|")
     for name, method in METHODS.items():
-        errors = [np.mean([error(method().fit(*draw(2000, kind, s))) for s in range(10)]) for kind in ("", "y", "x")]
+        errors = [
+            np.mean([error(method().fit(*draw(2000, kind, s))) for s in range(sized(10, 1))]) for kind in ("", "y", "x")
+        ]
         times = [measure(partial(method().fit, *draw(n, "y")), CPU, 0.3, 1).seconds * 1e3 for n in (2000, 100_000)]
         print("|", " | ".join([name, *map("{:.3f}".format, errors), *map("{:,.0f}".format, times)]), "|", flush=True)
 
@@ -70,16 +70,16 @@ def beside_regmmd():
 
 
 def million():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(10**6, 20))
-    y = x.sum(1) + rng.normal(size=10**6) + 10 * (rng.random(10**6) < 0.1)
+    rng, n = np.random.default_rng(0), sized(10**6, 200)
+    x = rng.normal(size=(n, 20))
+    y = x.sum(1) + rng.normal(size=n) + 10 * (rng.random(n) < 0.1)
     fit = measure(partial(MMDRegressor().fit, x, y), CPU, 0, 1)
     print(f"\n10⁶ x 20: {fit.seconds:.1f} s ({verdict(fit.seconds < 60)}), {fit.megabytes:,.0f} MB,", end=" ")
     print(f"largest error {np.abs(fit.result.coef_ - 1).max():.4f}")
 
 
 PARTS = {"sklearn": beside_sklearn, "million": million, "regmmd": beside_regmmd}
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser = command_line(__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
 print(describe(CPU))
 warnings.simplefilter("ignore")

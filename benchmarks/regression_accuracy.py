@@ -3,17 +3,15 @@
 python benchmarks/regression_accuracy.py [--runs 200]
 """
 
-import argparse
-
 import numpy as np
-from measure import verdict
+from measure import command_line, sized, verdict
 from sklearn.linear_model import LinearRegression
 
 from imle.stats import MMDBayes, MMDCopula, MMDPosteriorBootstrap, MMDRegressor
 
 TRUTH = np.array([0, 1.0, -2, 3])
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("--runs", type=int, default=200)
+parser = command_line(__doc__)
+parser.add_argument("--runs", type=int, default=sized(200, 2))
 runs, rng = parser.parse_args().runs, np.random.default_rng(5)
 
 for spoilt in "nothing", "y", "x₁":

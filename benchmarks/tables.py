@@ -1,8 +1,9 @@
 """Times `imle.data.table` beside `pandas.read_csv`, each in a process of its own, and measures its memory.
 
-python benchmarks/tables.py [--megabytes 64] [--toy]
+python benchmarks/tables.py [--megabytes 64]
 """
 
+import logging
 import multiprocessing
 import tempfile
 from functools import partial
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import CPU, command_line, describe, measure, verdict
+from measure import CPU, command_line, describe, measure, sized, verdict
 
 from imle.data import table
 
@@ -39,25 +40,32 @@ CASES = {
 }
 
 
+def for_network(path, **settings):
+    return table(path, **settings).train.values
+
+
 def timed(read, path, settings):
-    found = measure(partial(read, path, **settings), CPU, 0)
+    logging.disable()
+    found = measure(partial(read, path, **settings), CPU)
     return found.seconds, found.megabytes
 
 
+def compare(pool, path, name, megabytes):
+    make, dialect, settings = CASES[name]
+    bytes_a_row = len(make(500).to_csv(index=False, **dialect)) / 500
+    make(int(megabytes * 1e6 / bytes_a_row)).to_csv(path, index=False, **dialect)
+    works = (table, path, settings), (pd.read_csv, path, dialect), (for_network, path, settings)
+    (ours, memory), (peer, _), (split, peak) = pool.starmap(timed, works, 1)
+    ratios = (ours / peer, 2), (1e6 * memory / path.stat().st_size, 5), (1e6 * peak / path.stat().st_size, 5)
+    judged = " | ".join(f"{ratio:.1f} {verdict(ratio <= most)}" for ratio, most in ratios)
+    print(f"| {name} | {ours:.2f} | {peer:.2f} | {split:.2f} | {judged} |", flush=True)
+
+
 if __name__ == "__main__":
-    arguments = command_line(__doc__, megabytes=(64.0, 0.05))
-    print(f"{describe(CPU)}\n| File | imle | pandas | Time over pandas' (2) | Memory over the file's size (5) |")
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool,
-    ):
-        for name, (make, dialect, settings) in list(CASES.items())[-1 if arguments.toy else 0 :]:
-            path, bytes_a_row = Path(scratch, "t.csv"), len(make(500).to_csv(index=False, **dialect)) / 500
-            make(int(arguments.megabytes * 1e6 / bytes_a_row)).to_csv(path, index=False, **dialect)
-            (ours, memory), (peer, _) = pool.starmap(timed, [(table, path, settings), (pd.read_csv, path, dialect)], 1)
-            ratios = (ours / peer, 2), (memory * 1e6 / path.stat().st_size, 5)
-            print(
-                f"| {name} | {ours:.2f} s | {peer:.2f} s |",
-                *(f"{r:.1f} {verdict(r <= most)} |" for r, most in ratios),
-                flush=True,
-            )
+    parser = command_line(__doc__)
+    parser.add_argument("--megabytes", type=float, default=sized(64, 0.05))
+    size, context = parser.parse_args().megabytes, multiprocessing.get_context("spawn")
+    print(f"{describe(CPU)}\n| File | imle, s | pandas, s | Split too, s | Time (2) | Memory (5) | Split too (5) |")
+    with tempfile.TemporaryDirectory() as scratch, context.Pool(1, maxtasksperchild=1) as pool:
+        for name in [*CASES][sized(0, -1) :]:
+            compare(pool, Path(scratch, "t.csv"), name, size)

@@ -3,7 +3,6 @@
 python benchmarks/training.py [--device cuda] [--cases quick conv20]
 """
 
-import argparse
 import copy
 import subprocess
 import sys
@@ -13,20 +12,27 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+import lightning
 import torch
-from measure import describe, measure, verdict
+from measure import TOY, command_line, describe, measure, sized, verdict
 from peers import peers_for
 from torch import nn
 
+import imle
 from imle.cli.commands import tune_process
+from imle.cli.estimators import build_estimators
+from imle.cli.train import compose
 from imle.data import mnist
 from imle.hardware import has_fast_bf16
 from imle.metrics import ParzenScore
-from imle.models import ConvGenerator
+from imle.models import MLP, ConvGenerator
 from imle.models.sampling import Sampler
 from imle.runs.folder import RunFolder
+from imle.training.history import History
+from imle.training.progress import ProgressBar
+from imle.training.trainer import make_trainer
 
-PAPER_SCORE = 257
+PAPER_SCORE = sized(257, -1e9)
 
 
 def plain_loop_seconds(device, seed):
@@ -53,7 +59,7 @@ def plain_loop_seconds(device, seed):
         started = time.perf_counter()
         with torch.no_grad():
             latents, examples = (
-                torch.randn(20_000, 100, device=device),
+                torch.randn(sized(20_000, 99), 100, device=device),
                 train[torch.randperm(len(train))[:5120]],
             )
             latents = latents[match(examples, torch.cat([model(batch) for batch in latents.split(2048)]))]
@@ -65,7 +71,7 @@ def plain_loop_seconds(device, seed):
         loss.item()
         seconds += time.perf_counter() - started
         # All validation images only near the mark: scoring takes longer than a round.
-        samples = Sampler(model).sample(10_000).to(device)
+        samples = Sampler(model).sample(sized(10_000, 99)).to(device)
         for examples, mark in (validation[::10], PAPER_SCORE - 15), (validation, PAPER_SCORE):
             if (score := ParzenScore([(validation[::10], examples)])(samples)["parzen"].item()) < mark:
                 break
@@ -92,7 +98,7 @@ def train(device, *overrides):
 
 def quick(device, seed):
     plain, rounds, plain_score = plain_loop_seconds(device, seed)
-    scores, _ = train(device, "experiment=mnist_quick", f"seed={seed}")
+    scores, _ = train(device, "experiment=mnist_quick", f"seed={seed}", *["trainer.max_epochs=1"] * TOY)
     ratio, score = plain / scores["seconds"], scores["validation/parzen"]
     print(f"To a Parzen score of {PAPER_SCORE} on validation images")
     print(f"  plain loop   {plain:5.1f} s, {rounds} rounds, score {plain_score:.0f}")
@@ -102,18 +108,8 @@ def quick(device, seed):
 
 def overhead(device, seed):
     """A round's wall time beyond its pool, its matching, and the same steps in a bare loop."""
-    import lightning
-    import yaml
-
-    import imle
-    from imle.models import MLP
-    from imle.training.loggers import csv_logger
-    from imle.training.progress import ProgressBar
-    from imle.training.trainer import make_trainer
-
-    conf = Path(__file__).parents[1] / "conf"
-    recipe = yaml.safe_load((conf / "recipe/data/imle_mnist.yaml").read_text())["estimator"]
-    estimator, splits = imle.IMLE(MLP((1, 28, 28)), **recipe, seed=seed), mnist()
+    config, splits = compose("experiment=mnist", *["estimator.pool_size=99", "estimator.steps=2"] * TOY), mnist()
+    (estimator,) = build_estimators(config | {"seed": seed}, MLP((1, 28, 28)))
     estimator.generator.calibrate(splits.train[:4096])
     shares = []
 
@@ -124,10 +120,12 @@ def overhead(device, seed):
 
         def on_train_epoch_start(self, trainer, _):
             if self.started:
-                whole = estimator.clock() - self.started
-                core = estimator.figures["time/pool"] + estimator.figures["time/matching"] + self.bare_steps()
+                whole = estimator.round.clock() - self.started
+                core = (
+                    estimator.round.figures["time/pool"] + estimator.round.figures["time/matching"] + self.bare_steps()
+                )
                 shares.append(1 - core / whole)
-            self.started = estimator.clock()
+            self.started = estimator.round.clock()
 
         def bare_steps(self):
             model = copy.deepcopy(estimator.generator)
@@ -137,13 +135,13 @@ def overhead(device, seed):
             ]
             for index, (z, x) in enumerate([pairs[0], *pairs]):
                 if index == 1:  # the first step allocates the optimiser's state
-                    started = estimator.clock()
+                    started = estimator.round.clock()
                 optimizer.zero_grad()
-                with estimator.mixed_precision():
+                with estimator.round.autocast():
                     loss = (model(z) - x).square().sum() / len(x)
                 loss.backward()
                 optimizer.step()
-            return estimator.clock() - started
+            return estimator.round.clock() - started
 
     settings = {
         "accelerator": device.type,
@@ -154,7 +152,7 @@ def overhead(device, seed):
     }
     trainer = make_trainer(settings, True, [Compare(), ProgressBar()])
     with tempfile.TemporaryDirectory() as folder:
-        trainer.loggers = [csv_logger(Path(folder))]
+        trainer.loggers = [History(RunFolder(folder), 0)]
         trainer.fit(estimator, imle.DataModule(splits))
     share = torch.tensor(shares).median().item()
     print(f"Lightning, logging and data movement: {share:.1%} of an MNIST round (under 10%: {verdict(share < 0.1)})")
@@ -197,7 +195,7 @@ def conv20_rates(model, precision, fused, batch_size, device):
 def conv20(device, _seed):
     ours = partial(torch.autocast, device.type, torch.bfloat16) if has_fast_bf16(device) else nullcontext
     torch.backends.cudnn.allow_tf32 = False
-    for width, batch_size in (64, 64), (512, 32):
+    for width, batch_size in sized([(64, 64), (512, 32)], [(8, 2)]):
         plain = conv20_rates(plain_conv20(width), nullcontext, None, batch_size, device)
         fast = conv20_rates(ConvGenerator((3, 32, 32), width=width), ours, True, batch_size, device)
         for phase, before, after in zip(("drawing", "training"), plain, fast, strict=True):
@@ -208,7 +206,7 @@ def conv20(device, _seed):
 def main():
     tune_process()  # as the commands do; the plain loops get them too
     cases = {case.__name__: case for case in (quick, overhead, conv20)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--cases", nargs="+", default=list(cases), choices=list(cases))
     parser.add_argument("--seed", type=int, default=0)

@@ -35,8 +35,28 @@ def test_the_commands_for_your_own_parts_run(command, tmp_path, monkeypatch):
         program, *arguments = shlex.split(line.replace("python train.py", "imle-train"))
         brief = ["evaluation.samples=50"] * (program == "imle-train")
         command(importlib.import_module(program.replace("-", ".cli.")).main, *arguments, *brief)
-    assert len(list(tmp_path.glob("runs/*/report.html"))) == 4
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 5
     assert np.loadtxt("mine.csv", delimiter=",", skiprows=1).shape == (64, 2)
+
+
+RELEASED = """
+from imle.training.estimator import Estimator
+
+class Means(Estimator):
+    def __init__(self, generator, optimizer, seed, steps=20, batch_size=256, warmup_steps=0, average=None, **unused):
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, None, seed)
+
+    def training_step(self, batch, batch_idx):
+        examples = self.take(self.batches[batch_idx])[0].flatten(1)
+        return (self.generator(self.sampler.latents(len(examples), self.rng)).mean(0) - examples.mean(0)).square().sum()
+"""
+
+
+def test_an_estimator_may_take_the_place_of_another(train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("released.py").write_text(RELEASED)
+    run = train(tmp_path / "run", "data=mixture", "estimator=mmd", "estimator._target_=released.Means")
+    assert "RELEASED.MEANS" in (run / "report.html").read_text()
 
 
 def test_every_option_and_setting_is_documented(checkout):

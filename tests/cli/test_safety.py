@@ -113,7 +113,15 @@ def test_later_files_and_times_reach_a_network_as_the_first_file_did(train, comm
 def test_a_label_means_its_name_everywhere(train, command):
     labels = np.arange(120) % 3 + 1
     np.savez("a.npz", images=np.broadcast_to(60 * labels[:, None, None], (120, 4, 4)).astype(np.uint8), labels=labels)
-    train("run", "data=folder", "data.path=a.npz", "model=mlp", "condition=label", "estimator.steps=100", "estimator.pool_size=6")
+    train(
+        "run",
+        "data=folder",
+        "data.path=a.npz",
+        "model=mlp",
+        "condition=label",
+        "estimator.steps=100",
+        "estimator.pool_size=3",
+    )
     model = imle.load("run")
     command(sample.main, "run=run", "label=1,2,3", "n=1", "out=s.npy")
     command(export.main, "run=run", "out=m.onnx")

@@ -26,7 +26,7 @@ def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tens
     sampler, schema = model.encoded_as(splits.schema), splits.schema
     if sampler.has_own_conditions and not schema.is_image:
         return {"samples": _beside_conditions(sampler, splits.train.at_most(5000), schema)}
-    count = sampler.affordable(_COLUMNS**2 if schema.is_image else 5000)
+    count = sampler.affordable(_COLUMNS**2 if schema.is_image else max(500, min(5000, len(splits.train))))
     given = (
         shown_conditions(sampler, splits.validation, count)
         if sampler.has_own_conditions

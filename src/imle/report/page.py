@@ -22,7 +22,8 @@ CAPTIONS = {
     "Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",
     "neighbours": "Each sample, and to its right the nearest training image.",
-    "curves": "The history. Training and validation match against pools of different sizes.",
+    "curves": "The history. Training and validation match against pools of different sizes; "
+    "a prior trains on codes, and is validated on examples.",
 }
 
 

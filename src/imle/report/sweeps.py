@@ -23,7 +23,9 @@ def compare_jobs(sweep: Path) -> str:
         for path in sweep.iterdir()
         if path.is_dir() and ("=" in path.name or (path / "config.yaml").exists())
     ]
-    runs.sort(key=lambda run: [f"{part:0>20}" for part in run.path.name.replace("=", ",").split(",")])
+    runs.sort(
+        key=lambda run: [part.zfill(20 * part.isdecimal()) for part in run.path.name.replace("=", ",").split(",")]
+    )
     settings = [_overrides(run) for run in runs]
     scores = [run.read_scores() if run.scores_file.exists() else {} for run in runs]
     varied = [key for key in _keys(settings) if len({job.get(key) for job in settings if job}) > 1]
