@@ -1,29 +1,24 @@
 """Composing each job's config so that it says what runs: Hydra's loader, with what its defaults list cannot do."""
 
-import hashlib
-import inspect
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import hydra._internal.hydra
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.config_store import ConfigStore
-from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from imle.cli.config import GROUPS, PARTS, budget_overrides, check_additions, register_resolvers, typed_settings
-from imle.cli.implied import implied_choices, implied_settings, kind_of_model, look_at_data
+from imle.cli.implied import implied_by, look_at_data
+from imle.cli.own_classes import REPLACEABLE, drop_inherited
 from imle.cli.stored import inherited_sections
-from imle.errors import UserError
-from imle.runs.build import resolve
+from imle.cli.sweep_folders import job_folder, place_sweep
 
 _CHOSEN = (*GROUPS, "kind", "experiment")
-_REPLACEABLE = ("data", "model", "estimator")
 _OF_NETWORKS = ("codes", "matcher", *PARTS, "optimizer", "trainer", "callbacks", "evaluation", "validations")
 
 
@@ -48,7 +43,7 @@ class Composer(ConfigLoaderImpl):
             chosen = [line for line in task if re.fullmatch(r"\+?experiment=[\w/-]+", line)]
             config = super().load_configuration(config_name, of_hydra + chosen, run_mode, from_shell)
             if run_mode == RunMode.MULTIRUN:
-                _place_sweep(config, task)
+                place_sweep(config, task)
         else:
             config = self._compose_job(config_name, of_hydra, task)
         config.hydra.overrides.task = task
@@ -61,81 +56,52 @@ class Composer(ConfigLoaderImpl):
             parsed = OverridesParser.create().parse_overrides(_unresolved(master_config.hydra.overrides.task))
             fixed = {found.key_or_group for found in parsed if not found.is_sweep_override()}
             varied = typed_settings(sweep_overrides).items()
-            config.hydra.sweep.subdir = _folder_name(f"{name}={value}" for name, value in varied if name not in fixed)
+            config.hydra.sweep.subdir = job_folder(f"{name}={value}" for name, value in varied if name not in fixed)
         return config
 
     def _compose_job(self, name: str, of_hydra: list[str], task: list[str]) -> DictConfig:
-        def compose(*overrides: str) -> DictConfig:
-            return ConfigLoaderImpl.load_configuration(self, name, [*of_hydra, *overrides], RunMode.RUN)
-
-        task = [re.sub(rf"^({'|'.join(_REPLACEABLE)})=(?=\w+(\.\w+)+$)", r"\1._target_=", line) for line in task]
-        typed = typed_settings(task)
-        own = tuple(f"{section}." for section in _REPLACEABLE if f"{section}._target_" in typed)
+        task = [re.sub(rf"^({'|'.join(REPLACEABLE)})=(?=\w+(\.\w+)+$)", r"\1._target_=", line) for line in task]
+        typed, (inherited, names) = typed_settings(task), inherited_sections(task)
         choices = {key: value for key, value in typed.items() if key in _CHOSEN}
-        # Whether a preset happens to have a setting must not decide whether it needs a +.
-        values = [
-            re.sub(r"^\+*", "++", line) if line.startswith(("+", *own)) else line
-            for line in task
-            if line.partition("=")[0].lstrip("+") not in choices
-        ]
+        for section in inherited.keys() - {"trainer"}:
+            ConfigStore.instance().store("init", inherited[section], section)
+            choices[section] = "init"
+        lines = {key: line for line in task if (key := line.lstrip("+").partition("=")[0]) not in _CHOSEN}
+        own_groups = [lines.pop(key) for key in list(lines) if self.repository.group_exists(key)]
+        own = tuple(f"{section}." for section in REPLACEABLE if f"{section}._target_" in typed)
+        # Whether a preset happens to have a setting must not decide whether a + is accepted.
+        values = {key: "++" + line.lstrip("+") if line.startswith(("+", *own)) else line for key, line in lines.items()}
         early = [
             line
-            for line in values
-            if re.match(r"\+*(data\.|\w+\._target_=)", line) and line.lstrip("+").startswith(_REPLACEABLE)
+            for key, line in values.items()
+            if key.startswith("data.") or key in ("model._target_", "estimator._target_")
         ]
-        inherited, names = inherited_sections(task)
-        for section, settings in inherited.items():
-            if section in GROUPS and section != "trainer":
-                ConfigStore.instance().store("init", settings, section)
-                choices[section] = "init"
 
-        while True:
-            draft = compose(*(f"{group}={option}" for group, option in choices.items()), *early)
-            replaced = self._settle_own(draft, typed)
-            if not (implied := implied_choices(draft, choices, replaced, self._options)):
-                break
-            choices |= implied
-        ConfigStore.instance().store("job", OmegaConf.merge(_recipe(draft, replaced), inherited), "layer", "_global_")
+        def compose(*overrides: str) -> tuple[DictConfig, set[str]]:
+            chosen = [*of_hydra, *own_groups, *(f"{group}={option}" for group, option in choices.items())]
+            config = ConfigLoaderImpl.load_configuration(self, name, [*chosen, *overrides], RunMode.RUN)
+            return config, drop_inherited(config, typed, self._preset)
+
+        draft, replaced = compose(*early)
+        implied = implied_by(draft, replaced, "kind" in choices, self._preset)
+        choices |= implied.choices
+        if implied.choices and not implied.is_family:  # for their recipes
+            draft, _ = compose(*early)
         check_additions(task, _unresolved(draft))
-        implied_values = (f"{key}={value}" for key, value in implied_settings(draft, choices, typed).items())
-        chosen = (f"{group}={option}" for group, option in choices.items())
-        config = compose(*chosen, "layer=job", *implied_values, *values, *budget_overrides(typed))
-        self._settle_own(config, typed)
-        _tidy(config, bool(kind_of_model(draft)))
-        for section in _REPLACEABLE:  # for the report's title
+        recipe = {} if implied.is_family or "estimator" in replaced else _recipe(draft)
+        ConfigStore.instance().store("job", OmegaConf.merge(recipe, inherited), "layer", "_global_")
+        settings = (f"{key}={value}" for key, value in implied.settings.items() if key not in typed)
+        config, _ = compose("layer=job", *settings, *values.values(), *budget_overrides(typed))
+        _tidy(config, implied.is_family)
+        for section in REPLACEABLE:  # for the report's title
             option = config.hydra.runtime.choices[section]
             option = config[section]._target_ if section in replaced else names[section] if option == "init" else option
             config.hydra.runtime.choices[section] = option.rpartition("/")[2]
         return config
 
-    def _options(self, group: str) -> list[str]:
-        return self.get_group_options(group, ObjectType.CONFIG)
-
-    def _settle_own(self, config: DictConfig, typed: dict[str, str]) -> set[str]:
-        """A class that takes the place of a preset's keeps, of that one's settings, only those that it requires."""
-        replaced = set()
-        for section in _REPLACEABLE:
-            found = self.repository.load_config(f"{section}/{config.hydra.runtime.choices[section]}")
-            preset = _unresolved(found.config) if found else {}
-            preset = preset.get("data", preset)  # those files choose other groups too
-            settings = _unresolved(config.get(section) or {})
-            target, is_typed = settings.get("_target_"), f"{section}._target_" in typed
-            if target in (None, preset.get("_target_")) or (str(target).startswith("imle.") and not is_typed):
-                continue
-            replaced.add(section)
-            with suppress(UserError):  # the job reports it
-                parameters = inspect.signature(resolve(target, "")).parameters
-                kept = {
-                    key
-                    for key, found in parameters.items()
-                    if found.default is found.empty or key in (*PARTS, "matcher")
-                }
-                for key in settings.keys() - kept - {"_target_"}:
-                    is_given = any(f"{name}.".startswith(f"{section}.{key}.") for name in typed)
-                    if not is_given and (is_typed or (key in preset and preset[key] == settings[key])):
-                        with open_dict(config):
-                            del config[section][key]
-        return replaced
+    def _preset(self, path: str) -> dict[str, Any]:
+        found = self.repository.load_config(path)
+        return _unresolved(found.config) if found else {}
 
 
 @contextmanager
@@ -150,11 +116,11 @@ def composing() -> Iterator[None]:
         hydra._internal.hydra.ConfigLoaderImpl = ConfigLoaderImpl  # type: ignore[misc]
 
 
-def _recipe(draft: DictConfig, replaced: set[str]) -> Any:
+def _recipe(draft: DictConfig) -> Any:
     """What suits the estimator: by the kind of data, the model and the experiment, of which the later ones win."""
     config, name = _unresolved(draft), draft.hydra.runtime.choices["estimator"]
     recipes = config.get("kind"), config["model"].get("recipe"), config.get("recipe")
-    return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes if "estimator" not in replaced))
+    return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 
 def _tidy(config: DictConfig, is_family: bool) -> None:
@@ -167,25 +133,6 @@ def _tidy(config: DictConfig, is_family: bool) -> None:
             config.estimator.fixed = fixed
         if is_family and (pairs := config.estimator.pop("pairs", None)) is not None:
             config.estimator.estimator = {True: "hat", False: "tilde"}.get(pairs, pairs)
-
-
-def _place_sweep(config: DictConfig, task: list[str]) -> None:
-    """One command has one folder, so that repeating it goes on there."""
-    if config.hydra.sweep.dir == "auto":
-        config.hydra.sweep.dir = f"runs/sweep_{_digest(' '.join(sorted(task)))}"
-    for name, start in ("summary.csv", b"job,status"), ("multirun.yaml", b"hydra:"):
-        if (path := Path(config.hydra.sweep.dir, name)).exists() and not path.read_bytes().startswith(start):
-            raise UserError(f"a sweep would write over {path}: choose another hydra.sweep.dir")
-
-
-def _folder_name(settings: Iterable[str]) -> str:
-    name = ",".join(settings).replace("'", "") or "job"
-    plain = re.sub(r"[^\w=,.+\[\]-]", "_", name)[:150]
-    return plain if plain == name else f"{plain}_{_digest(name)}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def _unresolved(config: Any) -> Any:

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,67 +18,76 @@ from imle.runs.build import resolve
 FEW_IMAGES = 1000
 
 
-def implied_choices(
-    draft: DictConfig, made: Mapping[str, str], replaced: set[str], options: Callable[[str], list[str]]
-) -> dict[str, str]:
-    """The next ones, if any. Each may imply others."""
-    chosen = draft.hydra.runtime.choices
+@dataclass
+class Implied:
+    choices: dict[str, str] = field(default_factory=dict)  # of groups
+    settings: dict[str, Any] = field(default_factory=dict)
+    is_family: bool = False
+
+
+def implied_by(draft: DictConfig, replaced: Collection[str], has_kind: bool, preset: Callable[[str], Any]) -> Implied:
+    """`replaced` are the sections that name the user's own classes, and `preset` gives a config file by its path."""
+    chosen, implied = dict(draft.hydra.runtime.choices), Implied()
+    if chosen["data"] in ("table", "folder") and "data" not in replaced and "path" in draft.data:
+        _check_exists(str(draft.data.path))
+    if not has_kind and ("data" in replaced or not chosen["kind"]):
+        chosen["kind"] = _look(draft, "kind") or "points"
     is_table, has_target = chosen["kind"] == "table", draft.data.get("target") is not None
-    with suppress(OmegaConfBaseException):  # before anything slow is loaded
-        if (
-            chosen["data"] in ("table", "folder")
-            and "data" not in replaced
-            and not Path(str(draft.data.path)).expanduser().exists()
-        ):
-            raise UserError(f"there is no file or folder {draft.data.path}")
-    if "kind" not in made and ("data" in replaced or not chosen["kind"]):
-        return {"kind": _look(draft, "kind") or "points"}
-    if not chosen["model"]:
-        if "model" in replaced:
-            return {"model": "gaussian" if kind_of_model(draft) else "mlp"}
-        if is_table and has_target:
-            return {"model": "mlp" if chosen["estimator"] == "imle" else _look(draft, "regression") or "linear"}
-        if is_table or chosen["estimator"] or chosen["experiment"] or "estimator" in replaced:
-            return {"model": "gaussian" if is_table else "residual"}
-        if draft.data.get("conditions") or chosen["condition"] == "low_resolution":
-            return {"experiment": "image_to_image"}
-        return {"experiment": "many_images" if (_look(draft, "count") or 0) >= FEW_IMAGES else "few_shot"}
-    family = kind_of_model(draft)
-    if not chosen["estimator"]:
-        return {"estimator": "mmd" if is_table and (family or not has_target) else "imle"}
-    if family and chosen["estimator"] in options(f"estimator/{family.fitted_as}"):
-        return {"estimator": f"{family.fitted_as}/{chosen['estimator']}"}
-    return {}
+    if not (
+        chosen["model"]
+        or is_table
+        or chosen["estimator"]
+        or chosen["experiment"]
+        or {"model", "estimator"} & {*replaced}
+    ):
+        return _for_folder(draft)
+    if not chosen["model"] and is_table and has_target and "model" not in replaced:
+        chosen["model"] = "mlp" if chosen["estimator"] == "imle" else _look(draft, "regression") or "linear"
+    target = draft.get("model", {}).get("_target_") or preset(f"model/{chosen['model'] or 'gaussian'}")["_target_"]
+    # Images take networks, which spares loading torch to see.
+    family = None if chosen["kind"] == "images" else _family(target, has_target, implied)
+    chosen["model"] = chosen["model"] or ("gaussian" if family else "mlp" if is_table else "residual")
+    chosen["estimator"] = chosen["estimator"] or ("mmd" if is_table and (family or not has_target) else "imle")
+    if family and preset(f"estimator/{family.fitted_as}/{chosen['estimator']}"):
+        chosen["estimator"] = f"{family.fitted_as}/{chosen['estimator']}"
+    implied.choices = {
+        group: option for group, option in chosen.items() if option != draft.hydra.runtime.choices[group]
+    }
+    implied.is_family = bool(family)
+    return implied
 
 
-def implied_settings(draft: DictConfig, made: Mapping[str, str], typed: Mapping[str, str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    if (family := kind_of_model(draft)) and family is not resolve(draft.model._target_, "model._target_"):
-        settings["model._target_"] = f"{family.__module__}.{family.__name__}"
-    is_few = (
-        made.get("experiment") == "few_shot"
-        and "experiment" not in typed
-        and draft.hydra.runtime.choices["estimator"] == "imle"
+def _check_exists(path: str) -> None:
+    """Before anything slow is loaded."""
+    if not Path(path).expanduser().exists():
+        raise UserError(f"there is no file or folder {path}")
+
+
+def _for_folder(draft: DictConfig) -> Implied:
+    if draft.data.get("conditions") or draft.hydra.runtime.choices["condition"] == "low_resolution":
+        return Implied({"experiment": "image_to_image", "estimator": "imle"})
+    if (count := _look(draft, "count") or 0) >= FEW_IMAGES:
+        return Implied({"experiment": "many_images", "estimator": "imle"})
+    return Implied(
+        {"experiment": "few_shot", "estimator": "imle"}, {"estimator.pool_size": count} if count >= 100 else {}
     )
-    if is_few and (count := _look(draft, "count") or 0) >= 100:
-        settings["estimator.pool_size"] = count
-    return settings
 
 
-def kind_of_model(draft: DictConfig) -> Any:
+def _family(target: Any, has_target: bool, implied: Implied) -> Any:
     """The class of a family, or of the regression that it stands for once there is a target. None for a network."""
-    if draft.hydra.runtime.choices["kind"] == "images":  # they take networks, and torch takes a second to load
-        return None
     try:
-        kind = resolve(draft.model.get("_target_"), "model._target_")
+        kind = resolve(target, "model._target_")
     except UserError:  # the job reports it
         return None
-    if draft.data.get("target") is None or not hasattr(kind, "fitted_as"):
-        return kind if hasattr(kind, "fitted_as") else None
+    if not hasattr(kind, "fitted_as"):
+        return None
     from imle.models.families import built_in
     from imle.models.families.regression import Regression
 
-    return next((regression for regression in built_in(Regression).values() if regression.family is kind), kind)
+    for regression in (known for known in built_in(Regression).values() if has_target and known.family is kind):
+        implied.settings["model._target_"] = f"{regression.__module__}.{regression.__name__}"
+        return regression
+    return kind
 
 
 def _look(draft: DictConfig, question: str) -> Any:
@@ -85,9 +95,8 @@ def _look(draft: DictConfig, question: str) -> Any:
     logging.disable(logging.WARNING)
     try:
         with suppress(UserError, OSError, OmegaConfBaseException):
-            return look_at_data(
-                json.dumps(OmegaConf.to_container(draft.data, resolve=True, throw_on_missing=True)), question
-            )
+            settings = OmegaConf.to_container(draft.data, resolve=True, throw_on_missing=True)
+            return look_at_data(json.dumps(settings), question)
     finally:
         logging.disable(logging.NOTSET)
 

@@ -43,7 +43,7 @@ def inherited_sections(overrides: list[str]) -> tuple[dict[str, Any], dict[str, 
         return {}, {}
     folder = RunFolder(str(typed["init"]))
     config = folder.read_config() | {"data": folder.data_settings()}
-    if config.get("estimator") and ("params" in folder.read_checkpoint("last")):
+    if "params" in folder.read_checkpoint("last"):
         raise UserError(f"{folder.path} fitted a family in one go, so it has no weights to start from")
     if changed := [name for name in typed if name.partition(".")[0] == "model" or name == "codes"]:
         raise UserError(f"init=RUN keeps that run's model, so {changed[0]} cannot be given")
