@@ -24,7 +24,7 @@ seed: 0
 validations: 10  # at even shares of the budget, and once after the first epoch
 init: null  # a run folder to fine-tune: it gives the model, its weights, and all that is not typed anew
 trust: null  # your own classes, with commas between them, that this run may name
-callbacks: {}  # Lightning's: +callbacks.NAME._target_=…
+callbacks: {}  # Lightning's: callbacks.NAME._target_=…
 log_examples: null  # whether a logger gets pictures that show real examples; by default only of public data
 
 evaluation:

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,9 @@ def test_files_as_people_save_them(tmp_path, form, encoding):
         ("a\n" + "1.5\n" * 999 + "k.A.\n", {"missing": "drop"}, {"a": [1.5] * 999}),
         ("zip,a\n" + "10115,1\n" * 999 + "01234,1\n", {"columns": "zip"}, {"zip": ["10115"] * 999 + ["01234"]}),
         ('"two\nlines",b\n1.5,2\n3,4\n', {}, {"two\nlines": [1.5, 3], "b": [2, 4]}),
+        ("100m,Jan 2024\n10.5,7\n11.25,8\n", {}, {"100m": [10.5, 11.25], "Jan 2024": [7, 8]}),
+        ("3,8\n5,1\n", {}, {"x0": [3, 5], "x1": [8, 1]}),
+        ("a,b,c\n1,,2\n3,4,\n", {"columns": "a"}, {"a": [1, 3]}),
         ("zip\n01234\n99999\n", {"kinds": {"zip": "number"}}, {"zip": [1234, 99999]}),
     ],
 )
@@ -179,7 +184,7 @@ def test_ordinary_rows_are_no_totals(tmp_path):
         ("a\nn.a.\n3\n5\n", "first line 2 in column a"),
         ("a\nk.A.\n3\n5\n", "may be 'a' or 'k.A.': set data.header to its line"),
         ('a\n1\n""\n5\n', "first line 3 in column a"),
-        ("a\n1.2x\n3\n5\n", "line 2: '1.2x' in column a is not a number"),
+        ("a\n1.2x\n3\n5\n", "may be 'a' or '1.2x'"),
         ("a\n3\nabout 2\n5\n", "line 3: 'about 2'"),
         ("a,b\n#DIV/0!,1\n3,1\n5,2\n", "line 2: '#DIV/0!'"),
         ("a,b\n1,2\n3,1_0\n", "'1_0' in column b is not a number"),
@@ -189,7 +194,7 @@ def test_ordinary_rows_are_no_totals(tmp_path):
         ("a\tb\n4.023\t1\n987\t2\n", "set data.decimal"),
         ("a b\n5 123\n1 200\n", "'5 123' may be one value or 2"),
         ("a;b\n1,5;2.5\n3,5;4.5\n", "'2.5' in column b is not a number"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "column 3 has values but no name"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has more cells than the header's 2"),
         ("body weight count\n1.5 2\n3.5 4\n", "line 2 has fewer cells than the header's 3"),
         ('a,note\n1,"\n2,x\n3,"\n4,y\n', 'a " on line 2 opens a cell'),
         ('a,note\n1,x\n2,"\n3,x\n4,y\n', "EOF inside string.*data.quotes=false"),
@@ -208,6 +213,20 @@ def test_ordinary_rows_are_no_totals(tmp_path):
 def test_doubt_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("above", [1, 9999])
+def test_a_shifted_row_is_refused_whichever_columns_are_chosen(tmp_path, above):
+    with pytest.raises(UserError, match=f"line {above + 2}"):
+        read(tmp_path, "n,a,b\n" + "x,1.5,2\n" * above + "x,7,1.5,2\n" + "x,1.5,2\n" * 3, columns="a")
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*'\n\n\n,,;\t "#.-%', "1", "20", "007", "1.5", "a", "NA", "true", "2024-01-02"])))
+def test_any_text_is_a_table_or_a_message(tmp_path_factory, pieces):
+    with suppress(UserError):
+        splits = read(tmp_path_factory.getbasetemp(), "".join(pieces))
+        assert np.isfinite(splits.schema.values(splits.table.frame)).all()
 
 
 def test_later_files_are_read_as_the_first_was(tmp_path):

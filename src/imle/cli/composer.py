@@ -70,7 +70,10 @@ class Composer(ConfigLoaderImpl):
         own_groups = [lines.pop(key) for key in list(lines) if self.repository.group_exists(key)]
         own = tuple(f"{section}." for section in REPLACEABLE if f"{section}._target_" in typed)
         # Whether a preset happens to have a setting must not decide whether a + is accepted.
-        values = {key: "++" + line.lstrip("+") if line.startswith(("+", *own)) else line for key, line in lines.items()}
+        values = {
+            key: "++" + line.lstrip("+") if line.startswith(("+", "callbacks.", *own)) else line
+            for key, line in lines.items()
+        }
         early = [
             line
             for key, line in values.items()

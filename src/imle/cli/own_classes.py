@@ -11,7 +11,7 @@ from imle.cli.config import PARTS
 from imle.errors import UserError
 from imle.runs.build import resolve
 
-REPLACEABLE = ("data", "model", "estimator")
+REPLACEABLE = ("data", "model", "estimator", "logger")
 
 
 def drop_inherited(config: DictConfig, typed: Collection[str], preset: Callable[[str], Any]) -> set[str]:

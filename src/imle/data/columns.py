@@ -26,8 +26,11 @@ def name_key(name: str) -> str:
     return (tidy(name).lstrip("# ") or name).casefold()
 
 
-def is_value(cell: str) -> bool:
-    return bool(AMOUNT.fullmatch(cell := tidy(cell)) or DATE.fullmatch(cell)) or cell == "nan"
+def form_of(cell: str) -> str | None:
+    """What a number has beside it, which may be nothing; "date"; or None for any other text."""
+    if found := AMOUNT.fullmatch(cell := "0" if cell == "nan" else tidy(cell)):  # as NumPy writes it
+        return (found["before"] or found["after"] or "").strip()
+    return "date" if DATE.fullmatch(cell) else None
 
 
 def is_text(cells: pd.Series) -> bool:
@@ -49,7 +52,7 @@ def guess_column(name: str, cells: pd.Series, some: list[str], kind: Kind | None
     if not is_text(cells):
         return Column(name, kind or _KINDS_OF_TYPES.get(cells.dtype.kind, "number"))
     amounts = [found for cell in some if (found := AMOUNT.fullmatch(cell))]
-    units = Counter((found["before"] or found["after"] or "").strip() for found in amounts)
+    units = Counter(form_of(found[0]) or "" for found in amounts)
     unit = max(units, key=units.__getitem__, default="")
     # 1st, 2nd and 3rd, or 4a and 4b, are no amounts in mixed units.
     is_code = len(units) > 1 and unit.isalpha() and not any(" " in found[0] for found in amounts)

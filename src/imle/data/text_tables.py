@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress, zip_longest
+from itertools import compress, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -33,24 +33,30 @@ def open_text(path: Path, dialect: Dialect, wanted: Mapping[str, Kind | None]) -
     encoding = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(found or "utf-8", str(found))
     try:
         with path.open(encoding=encoding) as text:
-            head = [text.readline() for _ in range(10 + (dialect.header or 0))] + text.readlines(_HEAD_BYTES)[
-                :_HEAD_LINES
-            ]
+            head = list(islice(text, 10 + (dialect.header or 0))) + text.readlines(_HEAD_BYTES)[:_HEAD_LINES]
         if "\0" in "".join(head):
             raise UnicodeError
         layout = find_layout(head, dialect, list(wanted))
-        frame, dialect = _read(
-            path, encoding, layout, {name_key(name) for name in wanted if wanted[name] in ("category", "date")}
-        )
+        texts = {name_key(name) for name, kind in wanted.items() if kind in ("category", "date")}
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # such columns are read again
+            frame, dialect = _read(path, encoding, layout, texts)
     except UnicodeError as error:
         raise UserError("it is not text in one encoding: save the table as CSV, TSV, .xlsx, Parquet or .npy") from error
     except pd.errors.ParserError as error:
         reason = str(error).rpartition("error: ")[2].strip()
         raise UserError(f'{reason}. If a " there is only a character, set data.quotes=false') from error
     rows = _without_empty(Table(frame, _lines(frame, layout)), path, encoding, layout)
-    if dialect.separator == " " and is_text(last := rows.frame.iloc[:, len(layout.names) - 1]) and (last == "").any():
-        raise UserError(f"{rows.place((last == '').argmax())} has fewer cells than the header's {len(layout.names)}")
+    _check_widths(rows, len(layout.names), dialect.separator == " ")
     return rows, dialect
+
+
+def _check_widths(rows: Table, width: int, is_spaced: bool) -> None:
+    """A cell too many, or between spaces one too few, puts the others under wrong names."""
+    for _, cells in rows.frame.iloc[:, width:].items():
+        if (is_long := filled(cells)).any():
+            raise UserError(f"{rows.place(int(is_long.argmax()))} has more cells than the header's {width}")
+    if is_spaced and is_text(last := rows.frame.iloc[:, width - 1]) and (last == "").any():
+        raise UserError(f"{rows.place((last == '').argmax())} has fewer cells than the header's {width}")
 
 
 def filled(cells: pd.Series) -> np.ndarray:
@@ -60,8 +66,8 @@ def filled(cells: pd.Series) -> np.ndarray:
 def _read(path: Path, encoding: str, layout: Layout, texts: set[str]) -> tuple[pd.DataFrame, Dialect]:
     """pandas converts the columns that start with plain numbers. Any that then leave a doubt are read as text."""
     dialect, spaced = layout.dialect, layout.dialect.separator == " "
-    names, *rows = (*zip(*zip_longest(layout.names + [""] * spaced, *layout.rows, fillvalue=""), strict=True),)
-    heads = [[row[index] for row in rows if row[index] not in NULLS] for index in range(len(names))]
+    columns = list(zip_longest(layout.names + [""] * spaced, *layout.rows, fillvalue=""))  # a line may end in a space
+    names, heads = [cells[0] for cells in columns], [[c for c in cells[1:] if c not in NULLS] for cells in columns]
     decimal = dialect.decimal or proven_decimal(
         cell for cells in heads if all(c[-1].isdigit() for c in cells) for cell in cells
     )
@@ -81,15 +87,12 @@ def _read(path: Path, encoding: str, layout: Layout, texts: set[str]) -> tuple[p
         encoding=encoding,
         compression=None,
     )
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        codes = {i: "str" for i, cells in enumerate(heads) if i not in numeric and any(map(str.isdecimal, cells))}
-        convert = partial(read, decimal=decimal or ".", na_values=dict.fromkeys(numeric, NULLS))
-        # In eight bytes, a digit and its separator would take four times their room.
-        short = {i: "float32" for i in numeric if max(map(len, heads[i])) < 3}
-        try:
-            frame = convert(dtype=codes | short)
-        except ValueError:
-            frame = convert(dtype=codes)
+    codes = {i: "str" for i, cells in enumerate(heads) if i not in numeric and any(map(str.isdecimal, cells))}
+    convert = partial(read, decimal=decimal or ".", na_values=dict.fromkeys(numeric, NULLS))
+    try:  # in eight bytes, a digit and its separator would take four times their room
+        frame = convert(dtype=codes | {i: "float32" for i in numeric if max(map(len, heads[i])) < 3})
+    except ValueError:  # text further down
+        frame = convert(dtype=codes)
 
     def is_in_doubt(index: int, cells: pd.Series) -> bool:
         if index not in numeric or cells.dtype.kind not in "if":
@@ -103,7 +106,7 @@ def _read(path: Path, encoding: str, layout: Layout, texts: set[str]) -> tuple[p
         return is_padded or (cells.dtype.kind == "f" and (not decimal or (spaced and cells.hasnans)))
 
     if doubtful := [index for index, cells in frame.items() if is_in_doubt(index, cells)]:
-        frame[doubtful] = read(usecols=doubtful, dtype="str")
+        frame[doubtful] = read(dtype=dict.fromkeys(doubtful, "str"))[doubtful]
     return frame.set_axis(names, axis=1), replace(dialect, decimal=decimal)
 
 

@@ -48,7 +48,7 @@ def make_trainer(
     def has(kind: type) -> bool:
         return any(isinstance(callback, kind) for callback in callbacks)
 
-    for name, group in ("callbacks", "+callbacks.NAME._target_=…"), ("logger", "logger=… or +logger._target_=…"):
+    for name, group in ("callbacks", "callbacks.NAME._target_=…"), ("logger", "logger=NAME or logger=A.DOTTED.CLASS"):
         if name in settings:
             raise UserError(f"trainer.{name} is a section of its own: write {group}")
     try:
