@@ -99,7 +99,8 @@ class HalfLife(Exponential): ...
     "conf/model/half_life.yaml": "_target_: imle.models.families.half.HalfLife",
     "data/waits.py": """
 import torch
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 def waits() -> Splits:
     return Splits(*map(Split, torch.linspace(0.1, 3, 90)[:, None].split(30)))
 """,

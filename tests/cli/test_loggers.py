@@ -106,12 +106,14 @@ def test_a_users_examples_are_sent_only_when_asked(train, tmp_path, monkeypatch,
 def test_tensorboard_and_lightnings_callbacks(train, command, tmp_path):
     stop = "_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:val/match_distance,min_delta:99,patience:1"
     rate = "+callbacks.rate._target_=lightning.pytorch.callbacks.LearningRateMonitor"
-    run = train(tmp_path, "logger=tensorboard", f"+callbacks.stop={{{stop}}}", rate, "trainer.max_epochs=9")
-    assert RunFolder(run).read_scores()["epochs"] == 2
+    run = train(
+        tmp_path, "logger=tensorboard", f"+callbacks.stop={{{stop}}}", rate, "trainer.max_epochs=9", "validations=3"
+    )
+    assert RunFolder(run).read_scores()["epochs"] == 3  # its second validation
     assert "lr-Adam" in RunFolder(run).history_rows()[0]
     events = b"".join(path.read_bytes() for path in run.rglob("events.out.*"))
     assert all(name in events for name in (b"train/loss", b"test/parzen", b"figures/samples"))
-    command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=3")
+    command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=4")
 
 
 def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ import imle
 from imle.cli import export, sample
 from imle.errors import UserError
 from imle.models import MLP, ConvGenerator
+from imle.models.condition import Condition
 from imle.runs.folder import RunFolder
 
 
@@ -117,6 +118,14 @@ def test_a_dataset_brings_its_conditions(as_dict):
     data = imle.DataModule(Augmented(as_dict), Augmented(as_dict))
     estimator = fit(imle.IMLE(MLP((1,), 1, 32, condition=data.condition), pool_size=6), data, 20)
     assert [estimator.sampler.sample(99, label=k).median() for k in range(3)] == pytest.approx([0, 1, 2], abs=0.15)
+
+
+def test_a_dataset_is_still_read_afresh_when_the_model_orders_its_classes_otherwise():
+    condition = Condition(shares=(1 / 3,) * 3, names=("2", "1", "0"))
+    dataset = Augmented()
+    estimator = fit(imle.IMLE(MLP((1,), 1, 32, condition=condition), pool_size=6), imle.DataModule(dataset), 20)
+    assert [estimator.sampler.sample(99, label=k).median() for k in range(3)] == pytest.approx([0, 1, 2], abs=0.15)
+    assert len({value for index, value in dataset.reads if index == 0}) >= 20
 
 
 def test_each_round_reads_its_own_items_once_and_afresh():

@@ -5,6 +5,7 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.pytorch.callbacks import EarlyStopping
 from torch import nn
 
 from imle.cli.config import PARTS
@@ -58,11 +59,13 @@ def build_estimators(config: dict[str, Any], model: nn.Module) -> list[Estimator
 def build_callbacks(config: dict[str, Any]) -> list[lightning.Callback]:
     callbacks = []
     for name, settings in config["callbacks"].items():
-        if not isinstance(settings, dict) or not isinstance(
-            built := build(settings, f"callbacks.{name}"), lightning.Callback
-        ):
-            raise UserError(f"callbacks.{name} must have the _target_ of one of Lightning's callbacks")
-        callbacks.append(built)
+        kind = resolve(settings.get("_target_") if isinstance(settings, dict) else None, f"callbacks.{name}._target_")
+        if not (isinstance(kind, type) and issubclass(kind, lightning.Callback)):
+            raise UserError(f"callbacks.{name}._target_ must be one of Lightning's callbacks")
+        if issubclass(kind, EarlyStopping) and str(settings.get("monitor")).startswith("val/"):
+            # Most epochs are not validated, and each of those would count against its patience.
+            settings = {"check_on_train_epoch_end": False} | settings
+        callbacks.append(build(settings, f"callbacks.{name}"))
     return callbacks
 
 

@@ -10,7 +10,8 @@ import lightning
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from imle.data.schema import Schema
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.files import replacing
 from imle.methods.autoencoder import Autoencoder
@@ -75,11 +76,8 @@ class Fits:
 
     def in_code_space(self, model: CodeSpace, autoencoder: Autoencoder, estimator: Estimator, share: float) -> Done:
         """The autoencoder takes `share` of the budget, and `estimator` fits its codes with the rest."""
-        budget, validations, is_new = (
-            Budget.of(self.settings),
-            max(1, round(share * self.validations)),
-            not model.has_prior,
-        )
+        budget, is_new = Budget.of(self.settings), not model.has_prior
+        validations = max(1, round(share * self.validations))
         if self.is_resuming and self.folder.checkpoint("codes").exists():
             stored = self.folder.read_checkpoint("codes")
             restore_weights(model, stored["state_dict"])
@@ -87,9 +85,8 @@ class Fits:
             first = Done.of(stored)
         else:
             model.cells.centres.zero_()  # those of an earlier run do not fit the new codes
-            first = self._fit(
-                autoencoder, self.splits, budget.part(share), validations, Stage(complete=model.with_decoder)
-            )
+            stage = Stage(complete=model.with_decoder)
+            first = self._fit(autoencoder, self.splits, budget.part(share), validations, stage)
         codes = autoencoder.to(make_trainer(self.settings, False, []).strategy.root_device).encode(self.splits.train)
         some = codes.at_most(MOST_CODES)
         if is_new:
@@ -100,11 +97,8 @@ class Fits:
         return Done(first.used + second.used, stage.first_epoch)
 
     def _fit(self, estimator: Estimator, data: Splits, budget: Budget, validations: int, stage: Stage) -> Done:
-        last, position, is_final = (
-            self.folder.checkpoint("last"),
-            self._stopped_at(estimator),
-            not isinstance(estimator, Autoencoder),
-        )
+        last, position = self.folder.checkpoint("last"), self._stopped_at(estimator)
+        is_final = not isinstance(estimator, Autoencoder)
         history = History(self.folder, stage.first_epoch + (position[0] if position else 0))
         callbacks = [
             replace(stage, schema=self.splits.schema, fingerprint=self.fingerprint),
@@ -114,12 +108,17 @@ class Fits:
             Checkpoints(self.folder, history),
             ProgressBar(),
         ]
-        trainer = make_trainer({**self.settings, **budget.settings()}, data.schema.is_image, callbacks)
+        settings = {"default_root_dir": self.folder.callbacks, **self.settings, **budget.settings()}
+        trainer = make_trainer(settings, data.schema.is_image, callbacks)
         trainer.loggers = [history, *([self.dashboard.logger] if self.dashboard else [])]
         try:
             trainer.fit(estimator, datamodule=DataModule(data), ckpt_path=last if position else None)
         except MisconfigurationException as error:
             raise UserError(f"trainer: {error}") from error
+        except RuntimeError as error:
+            if "EarlyStopping" not in str(error):  # that it monitors what is not logged
+                raise
+            raise UserError(f"callbacks: {error}") from error
         except (Diverged, OSError) as error:
             kept = f"The last good checkpoint is {last}." if last.exists() else "No epoch was good enough to save."
             advice = " Try a lower optimizer.lr." * isinstance(error, Diverged)

@@ -28,9 +28,8 @@ class Job:
         """Returns the held-out match distance, or a family's loss."""
         settings = dict(self.config["model"])
         kind = resolve(settings.pop("_target_", None), "model._target_")
-        checked_settings(
-            kind, {name: settings[name] for name in settings.keys() - {"function", "fixed"}}, "model"
-        )  # before the slow imports
+        arguments = {name: settings[name] for name in settings.keys() - {"function", "fixed"}}
+        checked_settings(kind, arguments, "model")  # before the slow imports
         if self.sweep and self.folder.config_file.exists():
             self._take_up()
         try:

@@ -12,7 +12,8 @@ from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 from imle.cli.estimators import build_callbacks, build_estimators, build_model
 from imle.cli.fits import Done, Fits, as_codes
 from imle.cli.job import Job
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.autoencoder import Autoencoder
 from imle.metrics.evaluation import Evaluation

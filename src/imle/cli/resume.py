@@ -26,7 +26,7 @@ def resume(arguments: list[str]) -> None:
             f"These can: {', '.join(_CHANGEABLE)}"
         )
     config: dict[str, Any] = folder.read_config() | {"data": folder.data_settings(), "trust": trusted or None}
-    if not (config["data"] and "trainer" in config):
+    if not (config["data"] and "trainer" in config) or folder.summary_file.exists():
         origin = "fitted in one go" if config["data"] else "saved from Python"
         raise UserError(f"{folder.path} was {origin}, so there is nothing to resume")
     check_config(config)

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from imle.data.sources import data_root, download, first_existing, reading
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 
 MIRRORS = ("https://www.cs.toronto.edu/~kriz/",)

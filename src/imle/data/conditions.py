@@ -7,7 +7,8 @@ import torch
 from pydantic import Field
 from torch.nn.functional import interpolate
 
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from imle.data.sources import data_root, download, first_existing, reading
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 
 FILES = (

@@ -17,7 +17,8 @@ from imle.data.image_cache import decoded, extremes
 from imle.data.listing import File, list_images, roles_and_classes
 from imle.data.pixel_range import Range, black_and_white
 from imle.data.schema import Schema
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 
 Side = Annotated[int, Field(ge=4, le=1024)]

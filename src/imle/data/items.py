@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from copy import copy
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any
 
@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from imle.data.schema import Schema
-from imle.data.splits import Split, as_split, joined
+from imle.data.split import Change, Split, as_split, joined
 from imle.errors import UserError
 from imle.models.condition import Condition
 
@@ -39,7 +38,7 @@ class Items(Split):
             # Those that its sampler draws, which may be only a part of its data set.
             sampled = source.sampler if source.batch_size else (i for batch in source.batch_sampler for i in batch)
             self.indices = sorted(sampled)
-        self.schemas: tuple[Schema, Schema] | None = None
+        self._changes: tuple[Change, ...] = ()
         self._held: tuple[Tensor, Split] | None = None
         if not len(self):
             raise UserError("there are no examples")
@@ -89,10 +88,9 @@ class Items(Split):
     def to(self, device: torch.device) -> Split:
         return self
 
-    def recoded(self, old: Schema, new: Schema) -> Split:
+    def changed(self, change: Change) -> Split:
         other = copy(self)
-        other.schemas, other._held = (self.schemas[0] if self.schemas else old, new), None
-        other.probe = self.probe.recoded(old, new)
+        other._changes, other._held, other.probe = (*self._changes, change), None, change(self.probe)
         return other
 
     def _read(self, rows: Tensor, workers: int) -> Split:
@@ -101,10 +99,9 @@ class Items(Split):
         else:
             batches = [[self.indices[row] for row in batch.tolist()] for batch in rows.split(_BATCH)]
             like = {"collate_fn": self.loader.collate_fn, "worker_init_fn": self.loader.worker_init_fn}
-            found = joined(
-                [*map(_from_batch, DataLoader(self.loader.dataset, batch_sampler=batches, num_workers=workers, **like))]
-            )
-        return found.recoded(*self.schemas) if self.schemas else found
+            loader = DataLoader(self.loader.dataset, batch_sampler=batches, num_workers=workers, **like)
+            found = joined([_from_batch(batch) for batch in loader])
+        return reduce(Split.changed, self._changes, found)
 
     def _one_pass(self) -> Iterator[Split]:
         for batch in map(_from_batch, self.loader):

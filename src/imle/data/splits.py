@@ -1,141 +1,21 @@
 """What every reader returns."""
 
 import hashlib
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from imle.data.schema import Schema
+from imle.data.split import Change, Split
 from imle.errors import UserError
 from imle.models.condition import Condition
 from imle.models.sampling import Sampler
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class Split:
-    """Examples (n, ...). Bytes stay bytes until they are indexed, and then arrive as floats in [0, 1]."""
-
-    values: Tensor
-    labels: Tensor | None = None
-    conditions: Tensor | None = None  # what a conditional model is given: labels (n,), or any tensor (n, ...)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, index: int | slice | Tensor) -> Tensor:
-        return _as_floats(self.values, index)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Of one example."""
-        return tuple(self.values.shape[1:])
-
-    @property
-    def is_given_labels(self) -> bool:
-        return self.conditions is not None and self.conditions.ndim == 1 and not self.conditions.is_floating_point()
-
-    def given(self, index: slice | Tensor = slice(None)) -> Tensor | None:
-        """The conditions of these examples, if there are any."""
-        if self.conditions is None:
-            return None
-        return self.conditions[index] if self.is_given_labels else _as_floats(self.conditions, index)
-
-    def condition(self, names: tuple[str, ...] = ()) -> Condition | None:
-        return None if self.conditions is None else Condition.of(self.conditions, names)
-
-    def hold(self, rows: Tensor, seed: int) -> None:
-        """Examples that are not in memory read these rows afresh, and keep them until the next call."""
-
-    def subset(self, index: slice | Tensor) -> "Split":
-        labels, conditions = (None if extra is None else extra[index] for extra in (self.labels, self.conditions))
-        return Split(self.values[index], labels, conditions)
-
-    def some_rows(self, count: int) -> Tensor:
-        """A fixed random choice, so that sorted files give a fair one."""
-        return torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count]
-
-    def at_most(self, count: int) -> "Split":
-        return self.subset(slice(None) if len(self) <= count else self.some_rows(count))
-
-    def glimpse(self) -> "Split":
-        """Enough examples to tell where the data lie, and few enough to hold as floats."""
-        return self.at_most(max(16, min(4096, 2**24 // torch.Size(self.shape).numel())))
-
-    def to(self, device: torch.device) -> "Split":
-        values, conditions = (
-            None if part is None else _narrow(part).to(device) for part in (self.values, self.conditions)
-        )
-        assert values is not None
-        return Split(values, None, conditions)
-
-    def recoded(self, old: Schema, new: Schema) -> "Split":
-        """For a model that encodes the same things otherwise."""
-        conditions = self.conditions
-        if old.given and new.given and conditions is not None:
-            conditions = recode(conditions, old.given, new.given)
-        return Split(recode(self.values, old, new), self.labels, conditions)
-
-
-def as_split(examples: Any, conditions: Any = None) -> Split:
-    """From a user's arrays. Whole numbers of shape (n,) as conditions are labels."""
-    values, given = _as_values(examples), None
-    if conditions is not None:
-        given = _as_tensor(conditions)
-        given = given.long() if given.ndim == 1 and not given.is_floating_point() else _as_values(given)
-        if len(given) != len(values):
-            raise UserError(f"there are {len(values):,} examples but {len(given):,} conditions")
-    return Split(values, conditions=given)
-
-
-def joined(parts: Sequence[Split]) -> Split:
-    conditions = [part.conditions for part in parts if part.conditions is not None]
-    return Split(torch.cat([part.values for part in parts]), conditions=torch.cat(conditions) if conditions else None)
-
-
-def _as_tensor(array: Any) -> Tensor:
-    return array.detach() if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=["C", "W"]))
-
-
-def _as_values(array: Any) -> Tensor:
-    """Bytes are kept only as images, and 64 bits until a schema has seen whether they are needed."""
-    values = _as_tensor(array)
-    if values.ndim == 0 or len(values) == 0:
-        raise UserError("there are no examples")
-    if not values.isfinite().all():
-        raise UserError("the examples contain NaN or infinity")
-    is_kept = values.dtype == torch.uint8 if values.ndim == 4 else values.dtype in (torch.float64, torch.int64)
-    values = values if is_kept else values.float()
-    return values[:, None] if values.ndim == 1 else values
-
-
-def _as_floats(values: Tensor, index: int | slice | Tensor) -> Tensor:
-    values = values[index]
-    return values.float().div_(255) if values.dtype == torch.uint8 else values.float()
-
-
-def _narrow(values: Tensor) -> Tensor:
-    return values.float() if values.dtype == torch.float64 else values
-
-
-def recode(encoded: Tensor, old: Schema, new: Schema) -> Tensor:
-    """Columns are matched by name, where both have names."""
-    if old.columns == new.columns:
-        return encoded
-    values = old.decode(encoded.cpu()).double()
-    if old.columns and new.columns and old.value_names != new.value_names:
-        from imle.data.table_reader import read_values
-
-        values = read_values(old.frame(values.numpy()), new)
-    if values.shape[1:] != new.shape:
-        raise UserError(f"the model has shape {new.shape}, where the data have {old.shape}")
-    return new.encode(values).float().to(encoded.device)
 
 
 class Table(NamedTuple):
@@ -190,7 +70,7 @@ class Splits:
     def condition(self) -> Condition | None:
         return self.train.condition(self.label_names)
 
-    def map(self, change: Callable[[Split], Split], schema: Schema | None = None) -> "Splits":
+    def map(self, change: Change, schema: Schema | None = None) -> "Splits":
         train, validation, test = map(change, (self.train, self.validation, self.test))
         return replace(self, train=train, validation=validation, test=test, schema=schema or self.schema)
 
@@ -206,16 +86,11 @@ class Splits:
         if not (names and self.train.is_given_labels) or self.label_names == names:
             return splits
         assert condition is not None
-        if not self.label_names:  # bare numbers mean what they would to `sample`
-            return splits if condition.numbers == [*range(len(names))] else splits._relabelled(condition.places, names)
-        return splits._relabelled(condition.places(self.label_names).__getitem__, names)
-
-    def _relabelled(self, places: Callable[[Tensor], Tensor], names: tuple[str, ...]) -> "Splits":
-        def change(split: Split) -> Split:
-            split = split.subset(slice(None))
-            return split if split.conditions is None else replace(split, conditions=places(split.conditions))
-
-        return replace(self.map(change), label_names=names)
+        if not self.label_names and condition.numbers == [*range(len(names))]:
+            return splits
+        # Bare numbers mean what they would to `sample`.
+        places = condition.places(self.label_names).take if self.label_names else condition.places
+        return replace(splits.map(lambda split: split.relabelled(places)), label_names=names)
 
     def check_fits(self, model: Sampler) -> None:
         for column in (column for column in self.schema.columns if column.kind == "category"):
@@ -235,11 +110,11 @@ class Splits:
 
     def fingerprint(self) -> str:
         """Changes with any example, label or condition."""
-        digest = hashlib.sha256(repr(self.label_names).encode())
         if self.table:  # without splitting it
             from imle.data.table_splits import row_hashes
 
             return hashlib.sha256(row_hashes(self.table.frame).data).hexdigest()[:32]
+        digest = hashlib.sha256(repr(self.label_names).encode())
         for split in self.train, self.validation, self.test:
             for tensor in (part for part in (split.values, split.labels, split.conditions) if part is not None):
                 digest.update(repr(tuple(tensor.shape)).encode())

@@ -12,7 +12,7 @@ import torch
 from imle.data.columns import name_key
 from imle.data.holding_out import held_out_sizes, shuffled_order
 from imle.data.schema import Schema
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.memory import require_memory
 
 

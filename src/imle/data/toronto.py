@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from imle.data.sources import data_root, first_existing, reading
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 
 FILES = ("TFD_48x48.mat", "TFD_ranzato_48x48.mat")

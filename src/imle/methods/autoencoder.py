@@ -7,7 +7,8 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.variants import Share
 from imle.models.networks.encoder import Encoder

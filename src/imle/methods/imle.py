@@ -81,9 +81,8 @@ class IMLE(Estimator):
     @torch.no_grad()
     def start_round(self) -> None:
         """Chooses S, gives each example in it the latent of its nearest sample, and deals the pairs into L batches."""
-        self.chosen = self.hold(
-            torch.randperm(len(self.examples), generator=self.rng, device=self.device)[: self.matched].clone()
-        )
+        order = torch.randperm(len(self.examples), generator=self.rng, device=self.device)
+        self.chosen = self.hold(order[: self.matched].clone())
         examples, conditions = self.embedded(self.chosen)
         pool = self.new_pool(examples)
         due = self.rematching.due(self.chosen, partial(pool.distances, examples, conditions))

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, validate_call
 from torch import Tensor
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.errors import UserError
 from imle.pairwise import kth_distance, nearest
 

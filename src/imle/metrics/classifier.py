@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from torch import nn
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.files import cache_folder, replacing
 
 _RECIPE = 1  # part of the cache's key: raise it with any change below

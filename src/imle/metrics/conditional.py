@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.models.sampling import Sampler
 from imle.pairwise import nearest
 

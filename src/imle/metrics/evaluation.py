@@ -9,7 +9,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.metrics.base import SampleMetric
 from imle.metrics.conditional import label_agreement, own_distances

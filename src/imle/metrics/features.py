@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from imle.data.schema import Schema
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.errors import UserError
 from imle.memory import require_memory
 from imle.metrics.classifier import classifier_features

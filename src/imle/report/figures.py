@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from imle.data.schema import Schema
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest_among
 from imle.report.plots import samples_over_data, with_examples

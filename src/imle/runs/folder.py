@@ -28,6 +28,7 @@ class RunFolder:
         self.summary_file = self.path / "summary.txt"
         self.figures = self.path / "figures"
         self.snapshots_file = self.figures / "progress.pt"
+        self.callbacks = self.path / "callbacks"  # what the user's own write
         self.report = self.path / "report.html"
         self.rows_file, self.posterior_file = self.path / "rows.csv", self.path / "posterior.csv"
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.models.condition import inputs
 from imle.models.sampling import Sampler
 

@@ -10,7 +10,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from imle.data.items import Items
 from imle.data.schema import Schema
-from imle.data.splits import Split, Splits, as_split
+from imle.data.split import Split, as_split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.models.condition import Condition
 

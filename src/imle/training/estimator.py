@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from imle.data.schema import Schema
-from imle.data.splits import Split, Splits
+from imle.data.split import Split
+from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.models.condition import inputs
 from imle.models.sampling import Sampler, seeded

@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.memory import free_memory, require_memory
 from imle.models.sampling import Sampler
 from imle.training.estimator import Estimator

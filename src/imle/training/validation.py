@@ -6,7 +6,7 @@ import lightning
 import torch
 from torch import Tensor
 
-from imle.data.splits import Split
+from imle.data.split import Split
 from imle.metrics.conditional import own_distances
 from imle.models.sampling import Sampler, seeded
 from imle.pairwise import nearest
