@@ -39,7 +39,8 @@ def is_text(cells: pd.Series) -> bool:
 
 def sample_cells(cells: pd.Series, dialect: Dialect) -> list[str]:
     """Different cells from all over a column of text, with any rare ones that have a mark or a leading 0."""
-    some = cells[:: 1 + len(cells) // 200].dropna().unique().tolist()
+    spread = map(cells.array.__getitem__, range(0, len(cells), 1 + len(cells) // 200))  # a slice copies the column
+    some = [cell for cell in dict.fromkeys(spread) if isinstance(cell, str)]
     if sum(map(str.isdecimal, some)) > 20:
         some += cells[cells.str.contains(r"^0\d|[.,]")][:100].tolist()
     elif len(some) <= 2 or any(map(str.isdecimal, some)):
