@@ -5,12 +5,14 @@ import struct
 
 import numpy as np
 import pytest
+from lightning.pytorch.loggers import TensorBoardLogger
 from wandb.proto.wandb_internal_pb2 import Record
 
 import imle.cli.dashboard
 import imle.cli.train
 from imle.runs.folder import RunFolder
 from imle.training.dashboard import workspace
+from imle.training.loggers import Dashboard
 
 BLOCK = 32_768
 
@@ -114,6 +116,17 @@ def test_tensorboard_and_lightnings_callbacks(train, command, tmp_path):
     events = b"".join(path.read_bytes() for path in run.rglob("events.out.*"))
     assert all(name in events for name in (b"train/loss", b"test/parzen", b"figures/samples"))
     command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=4")
+
+
+def test_tensorboard_keeps_fits_that_follow_within_a_second(tmp_path):
+    dashboard = Dashboard(TensorBoardLogger(tmp_path), shows_examples=False)
+    for name in "autoencoder", "prior":
+        dashboard.log({name: 1.0}, {}, 0)
+        dashboard.logger.finalize("success")  # as a Trainer does
+        dashboard.after_fit()
+    events = b"".join(path.read_bytes() for path in tmp_path.rglob("events.out.*"))
+    assert b"autoencoder" in events
+    assert b"prior" in events
 
 
 def test_without_a_login_nothing_waits(train, command, tmp_path, monkeypatch):

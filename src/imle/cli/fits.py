@@ -123,6 +123,8 @@ class Fits:
             kept = f"The last good checkpoint is {last}." if last.exists() else "No epoch was good enough to save."
             advice = " Try a lower optimizer.lr." * isinstance(error, Diverged)
             raise UserError(f"training stopped: {error}. {kept}{advice}") from error
+        if self.dashboard:
+            self.dashboard.after_fit()
         if not is_final and trainer.is_global_zero:
             with replacing(self.folder.checkpoint("codes"), durable=True) as copy:
                 shutil.copyfile(last, copy)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,6 +39,11 @@ class Dashboard:
             self.logger.log_metrics({**scores, "epoch": epoch}, epoch)
         for name, picture in pictures.items() if isinstance(self.logger, TensorBoardLogger) else ():
             self.logger.experiment.add_image(name, np.array(picture), epoch, dataformats="HWC")  # type: ignore[attr-defined]
+
+    def after_fit(self) -> None:
+        """A Trainer closes TensorBoard's file, and the next, named by the second, must not take its place."""
+        if isinstance(self.logger, TensorBoardLogger):
+            time.sleep(1.01 - time.time() % 1)
 
     def log_results(self, scores: Mapping[str, float], figures: Mapping[str, Image], epoch: int) -> None:
         self.log(scores, {f"figures/{name}": picture for name, picture in figures.items()}, epoch)
