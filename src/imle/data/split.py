@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from imle.data.schema import Schema
 from imle.errors import UserError
 from imle.models.condition import Condition
+from imle.pairwise.points import as_tensor
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def as_split(examples: Any, conditions: Any = None) -> Split:
     """From a user's arrays. Whole numbers of shape (n,) as conditions are labels."""
     values, given = _as_values(examples), None
     if conditions is not None:
-        given = _as_tensor(conditions)
+        given = as_tensor(conditions).detach()
         given = given.long() if given.ndim == 1 and not given.is_floating_point() else _as_values(given)
         if len(given) != len(values):
             raise UserError(f"there are {len(values):,} examples but {len(given):,} conditions")
@@ -111,13 +111,9 @@ def joined(parts: Sequence[Split]) -> Split:
     return Split(torch.cat([part.values for part in parts]), conditions=torch.cat(conditions) if conditions else None)
 
 
-def _as_tensor(array: Any) -> Tensor:
-    return array.detach() if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=["C", "W"]))
-
-
 def _as_values(array: Any) -> Tensor:
     """Bytes are kept only as images, and 64 bits until a schema has seen whether they are needed."""
-    values = _as_tensor(array)
+    values = as_tensor(array).detach()
     if values.ndim == 0 or len(values) == 0:
         raise UserError("there are no examples")
     if not values.isfinite().all():
