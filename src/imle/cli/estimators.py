@@ -25,8 +25,11 @@ _OF_EXAMPLES = ("distance", "loss")  # in a code space they belong to the autoen
 def build_model(config: dict[str, Any], splits: Splits, device: torch.device, processes: int) -> nn.Module:
     settings = dict(config["model"])
     kind = resolve(settings.pop("_target_", None), "model._target_")
-    check_weights(partial(build_network, kind, settings, None, splits.shape, None), device, processes)
-    model, some = build_network(kind, settings, config["codes"], splits.shape, splits.condition), splits.train.glimpse()
+    check_weights(partial(build_network, kind, settings, None, splits.schema, None), device, processes)
+    model, some = (
+        build_network(kind, settings, config["codes"], splits.schema, splits.condition),
+        splits.train.glimpse(),
+    )
     calibrate(model.decoder if isinstance(model, CodeSpace) else model, some[:], some.given())
     return model
 

@@ -10,14 +10,17 @@ import torch
 from pydantic import PositiveInt, StrictBool
 from torch import Tensor
 
+from imle.data.support import Support
 from imle.errors import UserError
 from imle.models.networks.generator import is_image
+from imle.models.networks.margins import Axis
 
 if TYPE_CHECKING:  # it takes a while to load, and only tables need it
     import pandas as pd
 
 Kind = Literal["number", "integer", "category", "boolean", "date"]
 
+_MOST_CORNERS = 16
 _FARTHEST_CENTRE = 1e4  # in scales from 0. Beyond, float32's steps are over a thousandth of the scale
 
 
@@ -43,7 +46,10 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Column:
-    """Its values are numbers as written, days since 1970, or an indicator for each category but the first."""
+    """Its values are numbers as written, days since 1970, or an indicator for each category but the first.
+
+    With a `support`, as in a synthetic table, a category is its place among the levels, and NaN is a missing value.
+    """
 
     name: str
     kind: Kind = "number"
@@ -52,10 +58,15 @@ class Column:
     date_format: str = ""
     centre: float = 0.0
     scale: float = 1.0
+    support: Support | None = None
+
+    @property
+    def has_indicators(self) -> bool:
+        return self.kind == "category" and not self.support
 
     @property
     def value_names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels[1:]] if self.kind == "category" else [self.name]
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.has_indicators else [self.name]
 
     def standardised(self, values: Any) -> "Column":
         if self.kind == "category":
@@ -65,6 +76,18 @@ class Column:
             deviations = np.subtract(values, centre, dtype=float)
             scale = float(np.sqrt(np.einsum("i,i", deviations, deviations) / len(values)))
         return replace(self, centre=centre, scale=scale or abs(centre) or 1.0)
+
+    @property
+    def axis(self) -> Axis:
+        if not (support := self.support):
+            return Axis()
+        low, high, *spikes = ((value - self.centre) / self.scale for value in (*support.ends, *support.spikes))
+        kinds = support.has_missing, bool(support.bounds), self.kind != "category"
+        return Axis(spikes, *kinds, (low, high), support.spacing / self.scale)
+
+    def possible(self, values: Tensor) -> Tensor:
+        """Decoded values (n,), each as the nearest that the column takes."""
+        return self.support.nearest(values, 2e-7 * abs(self.centre)) if self.support else values
 
     def __str__(self) -> str:
         levels = ", ".join(self.levels[:6]) + f" and {len(self.levels) - 6} more" * (len(self.levels) > 6)
@@ -98,13 +121,30 @@ class Schema:
     @classmethod
     def from_plain(cls, stored: Mapping[str, Any]) -> "Schema":
         """The inverse of `dataclasses.asdict`."""
-        columns = tuple(Column(**column) for column in stored["columns"])
+        columns = tuple(
+            Column(**column | {"support": column.get("support") and Support(**column["support"])})
+            for column in stored["columns"]
+        )
         given, dialect = stored["given"] and cls.from_plain(stored["given"]), stored["dialect"]
         return cls(tuple(stored["shape"]), columns, given, dialect and Dialect(**dialect), stored["black_and_white"])
 
     @property
     def is_image(self) -> bool:
         return is_image(self.shape)
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether it says all the values that its columns take."""
+        return any(column.support for column in self.columns)
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [column.axis for column in self.columns] if self.is_synthetic else [Axis()] * self.size
+
+    @property
+    def may_lack(self) -> list[str]:
+        """The columns whose missing values are modelled."""
+        return [column.name for column in self.columns if column.support and column.support.has_missing]
 
     @property
     def size(self) -> int:
@@ -123,7 +163,7 @@ class Schema:
     def dtype(self) -> torch.dtype:
         """What it takes to hold the values."""
         is_fine = any(c.kind == "date" or abs(c.centre) > _FARTHEST_CENTRE * c.scale for c in self.columns)
-        return torch.float64 if is_fine else torch.float32
+        return torch.float64 if is_fine or self.is_synthetic else torch.float32
 
     @property
     def is_encoded(self) -> bool:
@@ -161,13 +201,36 @@ class Schema:
         centres, scales = (part.to(encoded.device, self.dtype) for part in self._encoding[:2])
         is_whole, is_flag = (part.to(encoded.device) for part in self._encoding[2:])
         values = centres + scales * encoded.to(self.dtype)
+        if self.is_synthetic:
+            return torch.stack([column.possible(values[:, at]) for at, column in enumerate(self.columns)], 1)
         return values.round().clamp(0, 1).where(is_flag, values.round().where(is_whole, values))
+
+    def points(self, encoded: Tensor) -> Tensor:
+        """Encoded examples as points whose distances mean something: categories and gaps have corners of their own."""
+        if not self.is_synthetic:
+            return encoded
+        parts = []
+        for column, values in zip(self.columns, encoded.T, strict=True):
+            is_missing = values.isnan()
+            if column.kind == "category":
+                parts.append(_corners(len(column.levels) + 1).to(values)[values.nan_to_num(-1).long()])
+            else:
+                parts += [values.nan_to_num(0)[:, None], is_missing[:, None].to(values)][: 1 + column.axis.has_missing]
+        return torch.cat(parts, 1)
 
     def values(self, frame: "pd.DataFrame") -> np.ndarray:
         """(n, *shape) in float64, from a frame as the reader makes it."""
         import pandas as pd
 
-        parts = (pd.get_dummies(frame[c.name], drop_first=True) if c.levels else frame[c.name] for c in self.columns)
+        def part(column: Column) -> Any:
+            cells = frame[column.name]
+            if column.kind != "category":
+                return cells
+            return (
+                pd.get_dummies(cells, drop_first=True) if column.has_indicators else cells.cat.codes.mask(cells.isna())
+            )
+
+        parts = map(part, self.columns)
         return np.column_stack([part.to_numpy(float) for part in parts]).reshape(len(frame), *self.shape)
 
     def frame(self, values: np.ndarray | Tensor) -> "pd.DataFrame":
@@ -178,13 +241,14 @@ class Schema:
         for column, start, end in zip(self.columns, self._starts, self._starts[1:], strict=False):
             cells = rows[:, start]
             if column.kind == "category":
-                cells = pd.Categorical.from_codes(
-                    (rows[:, start:end] > 0.5) @ np.arange(1, 1 + end - start), column.levels
-                )
+                places = (rows[:, start:end] > 0.5) @ np.arange(1, 1 + end - start) if column.has_indicators else cells
+                cells = pd.Categorical.from_codes(np.nan_to_num(places, nan=-1).astype(int), column.levels)
             elif column.kind == "date":
                 cells = (cells * (1 if column.unit == "D" else 86_400)).round().astype(f"datetime64[{column.unit}]")
             elif column.kind != "number" and (cells == cells.round()).all():
                 cells = cells.astype(bool if column.kind == "boolean" else np.int64)
+            elif column.kind != "number" and column.support:  # with missing values
+                cells = pd.array(cells, "boolean" if column.kind == "boolean" else "Int64")
             named[column.name] = cells
         return pd.DataFrame(named) if named else pd.DataFrame(rows, columns=self.value_names)
 
@@ -201,6 +265,13 @@ class Schema:
             for c in each
         ]
         return tuple(torch.from_numpy(np.array(part)).view(self.shape) for part in zip(*parts, strict=True))
+
+
+def _corners(count: int) -> Tensor:
+    """About √2 apart, as two values of a number in standard units are. Exactly so, if there are few."""
+    if count <= _MOST_CORNERS:
+        return torch.eye(count)
+    return torch.nn.functional.normalize(torch.randn(count, _MOST_CORNERS, generator=torch.Generator().manual_seed(0)))
 
 
 def _unscaled(columns: Iterable[Column]) -> tuple[Column, ...]:

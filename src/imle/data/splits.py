@@ -12,6 +12,7 @@ from imle.data.schema import Schema
 from imle.data.split import Change, Split
 from imle.errors import UserError
 from imle.models.condition import Condition
+from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler
 
 if TYPE_CHECKING:
@@ -93,9 +94,11 @@ class Splits:
         return replace(splits.map(lambda split: split.relabelled(places)), label_names=names)
 
     def check_fits(self, model: Sampler) -> None:
-        for column in (column for column in self.schema.columns if column.kind == "category"):
-            advice = "try model=logistic" if self.schema.given else f"data.exclude=[{column.name}] leaves it out"
-            raise UserError(f"column {column.name} holds text, and networks draw numbers: {advice}")
+        if self.schema.is_synthetic and not any(isinstance(module, Chain) for module in model.model.modules()):
+            raise UserError("a table that is read as synthetic needs a Chain")
+        for column in (column for column in self.schema.columns if column.has_indicators):
+            advice = "try model=logistic" if self.schema.given else f"try model=chain, or data.exclude=[{column.name}]"
+            raise UserError(f"column {column.name} holds text, and this network draws numbers: {advice}")
         if self.shape != model.shape:
             raise UserError(f"the model makes shape {model.shape}, but the data have {self.shape}")
         given = self.train.conditions

@@ -1,11 +1,11 @@
 """From a table's cells to a frame of numbers and categories, with each doubt named rather than guessed at."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -84,14 +84,30 @@ def read_values(
     with naming(source):
         reader = Reader(source, dialect or Dialect(), {column.name: column.kind for column in schema.columns}, usual)
         rows, _ = reader.read({reader.find(column.name): column for column in schema.columns})
-        return torch.from_numpy(schema.values(complete(rows, None).frame))
+        return torch.from_numpy(schema.values(complete(rows, None, schema.may_lack).frame))
 
 
-def complete(rows: Table, missing: str | None) -> Table:
-    found = (
-        (name, cells.isna() if cells.dtype == "category" else ~np.isfinite(cells.to_numpy()))
-        for name, cells in rows.frame.items()
-    )
+def read_some(source: Source, schema: Schema, dialect: Dialect | None = None) -> pd.DataFrame:
+    """Further rows that have only some of a run's columns."""
+    with naming(source):
+        kinds = {column.name: column.kind for column in schema.columns}
+        reader = Reader(source, dialect or Dialect(), kinds, schema.dialect)
+        known = {name_key(column.name): column for column in schema.columns} | {c.name: c for c in schema.columns}
+        chosen = {index: known.get(name, known.get(name_key(name))) for index, name in enumerate(reader.names) if name}
+        for index in (index for index, column in chosen.items() if column is None):
+            raise UserError(f"the model has no column {reader.names[index]!r}. It has {', '.join([*kinds][:50])}")
+        return complete(reader.read(chosen)[0], None, schema.may_lack).frame
+
+
+def complete(rows: Table, missing: str | None, may_lack: Collection[str] = ()) -> Table:
+    """Columns that `may_lack` values may still not hold infinite ones."""
+
+    def gaps_in(cells: pd.Series) -> Any:
+        if cells.dtype == "category":
+            return cells.isna() & (cells.name not in may_lack)
+        return np.isinf(cells.to_numpy()) if cells.name in may_lack else ~np.isfinite(cells.to_numpy())
+
+    found = ((name, gaps_in(cells)) for name, cells in rows.frame.items())
     if not (gaps := {name: np.asarray(gap) for name, gap in found if gap.any()}):
         return rows
     has_gap = np.logical_or.reduce(list(gaps.values()))

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt, StrictBool
 
+from imle.data.identifiers import without_identifiers
 from imle.data.schema import Column, Dialect, Kind, Schema
 from imle.data.splits import Splits
+from imle.data.support import Support
 from imle.data.table_reader import Reader, Source, complete, naming
 from imle.data.table_splits import split_rows
 from imle.data.text_tables import filled
@@ -20,13 +22,13 @@ from imle.errors import UserError
 
 Names = Sequence[str | int] | str | int | None
 
-_MOST_CATEGORIES = 200
+_MOST_CATEGORIES, _SECONDS_A_DAY, _LARGEST = 200, 86_400, 1e30
 
 
 def table(
     path: Source,
     columns: Names = None,
-    missing: Literal["error", "drop"] = "error",
+    missing: Literal["error", "drop"] | None = None,
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
     header: StrictBool | PositiveInt | None = None,
@@ -39,6 +41,7 @@ def table(
     match_case: bool | None = None,
     quotes: bool | None = None,
     sheet: str | None = None,
+    synthetic: bool = False,
     like: Schema | None = None,
     format_1: bool = False,
 ) -> Splits:
@@ -50,12 +53,15 @@ def table(
         target: the columns to model, given the others.
         kinds: for columns whose kind is not to be found from their cells.
         missing, totals: what to do about rows with a missing value, and about a row that is the sum of the others.
+        synthetic: read it for a `Chain`, which models categories and missing values, and never sees identifiers.
         like: the schema of a run, whose columns, kinds and encoding then hold.
         format_1: split as runs of that format did, by the number of rows.
 
     The other arguments are a `Dialect`'s.
     """
     dialect = Dialect(separator, decimal, header, quotes, day_first, match_case, _listed(missing_marks), sheet)
+    if synthetic and target is not None:
+        raise UserError("a synthetic table models all its columns: to score it by one, write evaluation.target=COLUMN")
     targets, known = _listed(target), like.all_columns if like else ()
     set_kinds = {str(name): kind for name, kind in dict(kinds or {}).items()}
     wanted = {column.name: column.kind for column in known} or dict.fromkeys(targets + _listed(columns)) | set_kinds
@@ -69,10 +75,17 @@ def table(
             }
         rows, found = reader.read(chosen)
         numeric = [column.name for column in found if column.kind in ("number", "integer")]
-        rows = complete(without_totals(rows, numeric, totals), missing)
-        schema = (
-            like if like and known else _schema(rows.frame, found, [*chosen.values()], len(targets), reader.dialect)
-        )
+        rows = without_totals(rows, numeric, totals)
+        may_lack = () if missing else like.may_lack if like else rows.frame.columns if synthetic else ()
+        if synthetic and not known:
+            found = without_identifiers(rows.frame, found, [*chosen.values()])
+        rows = complete(rows, missing or "error", may_lack)
+        if like and known:
+            schema = like
+        elif synthetic:
+            schema = Schema.of_columns([_with_support(rows.frame, column) for column in found], dialect=reader.dialect)
+        else:
+            schema = _schema(rows.frame, found, [*chosen.values()], len(targets), reader.dialect)
     train, validation, test = split_rows(rows.frame, schema, format_1)
     return Splits(train, validation, test, table=rows, schema=schema)
 
@@ -109,12 +122,35 @@ def _schema(frame: pd.DataFrame, found: list[Column], by_hand: list[Any], target
     return Schema.of_columns(columns[: targets or None], given=given, dialect=dialect)
 
 
+def _with_support(frame: pd.DataFrame, column: Column) -> Column:
+    if column.kind == "category":
+        levels = _used_levels(frame, column.name)
+        places = tuple(map(float, range(len(levels))))
+        return replace(column, levels=levels, support=Support(places, None, (1, 1), frame[column.name].hasnans))
+    values = frame[column.name].to_numpy()
+    support, known = Support.of(values, _SECONDS_A_DAY if column.kind == "date" else 1), values[~np.isnan(values)]
+    if (largest := np.abs(known).max(initial=0)) > _LARGEST:
+        raise UserError(f"column {column.name} holds {largest:g}: if that marks a gap, list it in data.missing_marks")
+    if column.kind == "number" and len(known) and _are_whole(known):
+        column = replace(column, kind="integer")
+    if len(known):
+        # About the middle half's mean, so that a long tail does not cost the small values their digits in float32.
+        centre = np.sort(known)[len(known) // 4 : len(known) - len(known) // 4].mean(dtype=float).item()
+        column = replace(column.standardised(known), centre=centre)
+    return replace(column, support=support)
+
+
+def _used_levels(frame: pd.DataFrame, name: str) -> tuple[str, ...]:
+    cells = frame[name].array
+    if not (is_used := np.bincount(cells.codes + 1, minlength=len(cells.categories) + 1)[1:] > 0).all():
+        frame[name] = cells.set_categories(cells.categories[is_used])
+    return tuple(frame[name].cat.categories)
+
+
 def _describe(frame: pd.DataFrame, column: Column, by_hand: Kind | None) -> Column:
     values, name = frame[column.name], column.name
     if column.kind == "category":
-        if not (is_used := np.bincount(values.array.codes, minlength=len(values.array.categories)) > 0).all():
-            frame[name] = values.cat.set_categories(values.array.categories[is_used])
-        levels = tuple(frame[name].cat.categories)
+        levels = _used_levels(frame, name)
         if len(levels) > min(_MOST_CATEGORIES, max(2, len(values) // (1 if by_hand else 2))):
             raise UserError(
                 f"column {name} holds text with {len(levels):,} different values in {len(values):,} rows, such as "

@@ -11,13 +11,15 @@ from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.conditional import match_by_condition
 from imle.methods.pool import Matches, Pool
-from imle.methods.variants import Rejection, Rematching, Share
+from imle.methods.variants import Rejection, Rematching, Share, pairs_for_strays
 from imle.models.condition import inputs
-from imle.objectives import Distance, Euclidean, Loss
+from imle.models.networks.chain import Chain
+from imle.objectives import Distance, Euclidean, Loss, SoftMinimum
 from imle.pairwise.search import Backend, Search
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
+_MOST_TO_START_FROM = 100_000  # examples
 
 
 class IMLE(Estimator):
@@ -38,14 +40,18 @@ class IMLE(Estimator):
         latent_dim: needed if the generator has no such attribute and does not start with a linear layer.
         seed: of the pools and batches; torch's current seed by default.
         candidates: samples for each example, in place of the pool, where the conditions are not labels.
-        loss: what the steps minimise for a pair; the squared distance by default.
+        loss: what the steps minimise for a pair; the squared distance by default. A `Chain` takes the `SoftMinimum`,
+            which weighs all of its few samples in every step, and so has no pool or matching.
         rematching: whom to match anew; everyone by default.
         rejection: which samples to drop; none by default.
         average: the decay of a moving average of the weights, which then is the model that results.
+        strays: also pull samples that lie where there are no examples.
+        patience: stop after so many rounds without a better held-out score, and keep the best weights.
 
     >>> lightning.Trainer(max_epochs=50).fit(IMLE(generator), imle.DataModule(examples))  # doctest: +SKIP
     """
 
+    fits_chains = True
     round_state = ("batches", "chosen", "latents")
     shares_work = True
 
@@ -69,11 +75,14 @@ class IMLE(Estimator):
         rematching: Rematching | None = None,
         rejection: Rejection | None = None,
         average: Share | None = None,
+        strays: bool = False,
+        patience: PositiveInt | None = None,
     ) -> None:
-        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
+        super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed, patience)
         self.pool_size, self.matched, self.candidates = pool_size, matched, candidates
         self.matcher, self.int8_pool = matcher, int8_pool
-        self.distance, self.loss = distance or Euclidean(), loss or Loss()
+        self.distance, self.strays = distance or Euclidean(), strays
+        self.loss = loss or (SoftMinimum() if isinstance(self.generator, Chain) else Loss())
         self.rematching, self.rejection = rematching or Rematching(), rejection
 
     # Algorithm 1
@@ -83,12 +92,17 @@ class IMLE(Estimator):
         """Chooses S, gives each example in it the latent of its nearest sample, and deals the pairs into L batches."""
         order = torch.randperm(len(self.examples), generator=self.rng, device=self.device)
         self.chosen = self.hold(order[: self.matched].clone())
+        if self.loss.is_soft:
+            self.batches, self.latents = self.shuffled_batches(len(self.chosen)), torch.zeros_like(self.chosen)
+            return
         examples, conditions = self.embedded(self.chosen)
         pool = self.new_pool(examples)
         due = self.rematching.due(self.chosen, partial(pool.distances, examples, conditions))
         latents, distances = match_by_condition(self.match, pool, examples, conditions, due)
         self.batches = self.shuffled_batches(len(self.chosen))
         self.latents = self.rematching.update(self.chosen, due, latents, distances, self.batches.numel() / len(due))
+        if self.strays and not self.network.has_own_conditions:
+            self.add_pairs(*pairs_for_strays(pool, examples, conditions))
 
     def match(self, examples: Tensor, pool: Pool, m: int, label: Tensor | None) -> Matches:
         """σ(i) = argmin_j ‖x_i - G(z_j)‖² over m samples, which are drawn a chunk at a time and not kept."""
@@ -102,7 +116,9 @@ class IMLE(Estimator):
         pairs = self.round.ranks.share(self.batches[batch_idx])
         examples, conditions = self.take(self.chosen[pairs])
         losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
-        return self.round.ranks.mean(losses, self.batches.shape[1])
+        return self.round.ranks.mean(losses, self.batches.shape[1]) + self.loss.of_weights(self.generator) / len(
+            self.examples
+        )
 
     # Its parts
 
@@ -111,6 +127,14 @@ class IMLE(Estimator):
         pieces = [(self.distance.embed(examples), given) for examples, given in map(self.take, rows.split(1024))]
         conditions = [given for _, given in pieces if given is not None]
         return torch.cat([points for points, _ in pieces]), torch.cat(conditions) if conditions else None
+
+    def add_pairs(self, places: Tensor, latents: Tensor) -> None:
+        if len(places):
+            self.chosen, self.latents = (
+                torch.cat([self.chosen, self.chosen[places]]),
+                torch.cat([self.latents, latents]),
+            )
+            self.batches = self.shuffled_batches(len(self.chosen))
 
     def new_pool(self, examples: Tensor) -> Pool:
         self.refresh_batch_norm(self.generator)
@@ -121,7 +145,8 @@ class IMLE(Estimator):
     @property
     def passes_per_round(self) -> int:
         own = self.candidates * min(self.matched, len(self.examples))
-        return (own if self.network.has_own_conditions else self.pool_size) + super().passes_per_round
+        drawn = 0 if self.loss.is_soft else own if self.network.has_own_conditions else self.pool_size
+        return drawn + super().passes_per_round
 
     def check(self, data: Splits, processes: int) -> None:
         super().check(data, processes)
@@ -129,11 +154,15 @@ class IMLE(Estimator):
         self.rematching.check(data.train)
         if processes > self.matched:
             raise UserError(f"{processes} devices share each batch, so matched must be at least {processes}")
+        if self.loss.is_soft and (self.rejection or self.strays or type(self.rematching) is not Rematching):
+            raise UserError("the soft minimum has no matching, so rejection, rematching and strays do not apply")
         if self.rejection and self.network.has_own_conditions:
             raise UserError("rejection sampling needs a shared pool, so it works with labels but no other condition")
 
     @torch.no_grad()
     def prepare(self) -> None:
+        if isinstance(self.generator, Chain) and not self.generator.is_calibrated:
+            self.generator.start_from(self.examples.at_most(_MOST_TO_START_FROM)[:].to(self.device))
         self.distance.calibrate(self.examples.glimpse()[:].to(self.device))
         self.rematching.reset(len(self.examples), self.network.latent_dim, self.device)
         if self.rejection:

@@ -8,13 +8,11 @@ from torch import Tensor, nn
 
 from imle.methods.variants import Share
 from imle.models.families.family import Points
-from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
+from imle.objectives.kernels import Kernel, KernelName, bandwidth_shares, column_spreads, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=3e-3, betas=(0.9, 0.99))
-# Times the median distance. In few dimensions, detail lies at much smaller distances than in many.
-_IMAGE_BANDWIDTHS, _POINT_BANDWIDTHS = (0.2, 0.3, 0.45, 0.65, 1.0), (0.02, 0.06, 0.2, 0.5, 1.0)
 
 
 class MMD(Estimator):
@@ -50,7 +48,7 @@ class MMD(Estimator):
         some = self.examples.at_most(1000)[:].flatten(1).to(self.device)
         images = self.sampler.schema.is_image
         units = torch.ones_like(some[0]) if images or self.bandwidth else column_spreads(some)
-        shares = _IMAGE_BANDWIDTHS if images else _POINT_BANDWIDTHS
+        shares = bandwidth_shares(images)
         median = 0 if self.bandwidth else median_distance(some / units)
         self.kernel = Kernel(self.kernel_name, self.bandwidth or [share * median for share in shares], units)
 

@@ -1,4 +1,4 @@
-"""Parts that are handed to `IMLE`: whom to rematch, and which samples to reject."""
+"""Parts that are handed to `IMLE`: whom to rematch, which samples to reject, and which to bring in."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -9,11 +9,13 @@ from torch import Tensor
 
 from imle.data.split import Split
 from imle.errors import UserError
+from imle.methods.pool import Pool
 from imle.pairwise import kth_distance, nearest
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _LEAST_ADMITTED = 0.1  # of each chunk of the pool
+_MOST_STRAYS = 256
 
 
 class Rematching:
@@ -103,3 +105,22 @@ class Rejection:
         distances, _ = nearest(samples, examples)
         count = max(int((distances > self.threshold).sum()), int(_LEAST_ADMITTED * len(samples)), 1)
         return distances.topk(count, sorted=False).indices
+
+
+def pairs_for_strays(pool: Pool, examples: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Examples' places and latents, for samples that lie farther from the nearest example than its neighbour does.
+
+    No example picks such a sample, so IMLE would leave it there. It is pulled to the one that a one-to-one
+    assignment gives it, which also moves the shares to the data's.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    examples, labels = examples[:_MOST_STRAYS], None if labels is None else labels[:_MOST_STRAYS]
+    latents = pool.latents(len(examples))
+    costs = pool.round.ranks.largest(torch.cdist(pool.points(latents, labels), examples).square())
+    if labels is not None:
+        costs = costs.where(labels[:, None] == labels, torch.inf)
+    least, closest = costs.min(1)
+    is_stray = least > kth_distance(examples, examples, min(2, len(examples)))[closest]
+    partners = torch.from_numpy(linear_sum_assignment(costs.cpu())[1]).to(costs.device)
+    return partners[is_stray], latents[is_stray]

@@ -8,11 +8,15 @@ from imle.models.sampling import Sampler
 from imle.pairwise import nearest
 
 
+def own_draws(sampler: Sampler, split: Split, draws: int, rng: torch.Generator) -> Tensor:
+    """Samples (draws, n, ...) for each example's own condition."""
+    return torch.stack([sampler.decode(sampler.latents(len(split), rng), split.given()) for _ in range(draws)])
+
+
 def own_distances(sampler: Sampler, split: Split, draws: int, rng: torch.Generator) -> Tensor:
-    """Squared distances (draws, n) from each example to samples for its own condition."""
-    examples, conditions = split[:].to(sampler.device), split.given(slice(None))
-    samples = (sampler.decode(sampler.latents(len(split), rng), conditions) for _ in range(draws))
-    return torch.stack([(drawn - examples).flatten(1).square().sum(1) for drawn in samples])
+    """Squared distances (draws, n) from each example to those."""
+    examples = split[:].to(sampler.device)
+    return torch.cat([(own_draws(sampler, split, 1, rng) - examples).flatten(2).square().sum(2) for _ in range(draws)])
 
 
 def label_agreement(samples: Tensor, requested: Tensor | None, real: Tensor, real_labels: Tensor | None) -> float:

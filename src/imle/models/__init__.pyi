@@ -17,6 +17,7 @@ from .families.univariate import Pareto as Pareto
 from .families.univariate import Poisson as Poisson
 from .families.univariate import Spike as Spike
 from .families.univariate import Uniform as Uniform
+from .networks.chain import Chain as Chain
 from .networks.conv import ConvGenerator as ConvGenerator
 from .networks.mlp import MLP as MLP
 from .networks.residual import ResidualGenerator as ResidualGenerator

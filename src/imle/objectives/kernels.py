@@ -43,6 +43,11 @@ class Kernel:
         return sum(others, first) / len(self.bandwidths) if others else first
 
 
+def bandwidth_shares(images: bool) -> tuple[float, ...]:
+    """Of the median distance. In few dimensions, detail lies at much smaller distances than in many."""
+    return (0.2, 0.3, 0.45, 0.65, 1.0) if images else (0.02, 0.06, 0.2, 0.5, 1.0)
+
+
 def median_distance(points: Tensor, clusters: int = 1) -> float:
     """The median of the non-zero distances among at most 1,000 of the points (n, d); ties would make it 0.
 

@@ -20,6 +20,8 @@ class Loss:
             in pixels, and average over the stages (ROMS-IMLE).
     """
 
+    is_soft = False  # whether it weighs all samples itself, and so needs no matching
+
     @validate_call
     def __init__(
         self,
@@ -30,6 +32,8 @@ class Loss:
         self.penalty, self.scale, self.every_stage = penalty, scale, every_stage
 
     def check(self, model: nn.Module) -> None:
+        if hasattr(model, "log_terms"):
+            raise UserError("a chain's samples carry their own noise, so it is fitted by loss=soft_minimum")
         if self.every_stage and not hasattr(model, "pyramid"):
             raise UserError("loss.every_stage needs a model with an output at every stage, such as model=residual")
 
@@ -42,6 +46,10 @@ class Loss:
             residuals = draft - interpolate(examples, draft.shape[2:], mode="area")
             losses = losses + self.rho(residuals).flatten(1).mean(1) * examples[0].numel()
         return losses / (1 + len(drafts))
+
+    def of_weights(self, model: nn.Module) -> Tensor | float:
+        """A term that counts once for all the examples."""
+        return 0.0
 
     def rho(self, residuals: Tensor) -> Tensor:
         if self.penalty == "absolute":

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
+from imle.data.schema import Schema
 from imle.models.condition import Condition
 from imle.models.networks.cells import Cells
+from imle.models.networks.chain import Chain
 from imle.models.networks.code_space import CodeSpace
 from imle.models.networks.mlp import MLP
 from imle.models.sampling import Sampler
@@ -37,13 +39,14 @@ def build_network(
     kind: Callable[..., nn.Module],
     settings: Mapping[str, Any],
     code_settings: Mapping[str, Any] | None,
-    shape: tuple[int, ...],
+    schema: Schema,
     condition: Condition | None,
 ) -> nn.Module:
     """In a code space, the configured model is the decoder, and the condition goes to the prior."""
+    given: dict[str, Any] = {"shape": schema.shape} | ({"schema": schema} if kind is Chain else {})
     if not code_settings:
-        return call(kind, settings, "model", shape=shape, **({"condition": condition} if condition else {}))
-    codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", shape=shape)
+        return call(kind, settings, "model", **given, **({"condition": condition} if condition else {}))
+    codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", **given)
     prior = MLP((Sampler(decoder).latent_dim,), codes.latent_dim, codes.width, codes.depth, condition=condition)
     return CodeSpace(prior, decoder, Cells(prior.shape[0], codes.cells, codes.spread, condition))
 

@@ -1,14 +1,21 @@
 """A model with its `Schema`, which takes and gives values as the data have them."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from imle.data.schema import Schema
+from imle.data.schema import Dialect, Schema
+from imle.errors import UserError
 from imle.models.condition import inputs
 from imle.models.families.family import Frozen
+from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler
+from imle.runs.fixed import fixed_batches
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Decoding(nn.Module):
@@ -52,6 +59,26 @@ class DataSampler(Sampler):
     def columns(self) -> list[str] | None:
         return self.schema.value_names if self.schema.columns else None
 
+    def frame(self, n: int, seed: int | None = None, fixed: Any = None) -> "pd.DataFrame":
+        """n rows of a table, with its categories and dates. `fixed` is a dict, or a DataFrame for n rows each."""
+        if fixed is None or n <= 0:
+            return self.schema.frame(self.sample(n, seed))
+        return self.schema.frame(torch.cat(list(self.fixed_batches(self.read_fixed(fixed), n, seed))))
+
+    def read_fixed(self, source: Any, dialect: Dialect | None = None) -> "pd.DataFrame":
+        """Some of a synthetic table's columns, from a dict, a DataFrame or a file."""
+        import pandas as pd
+
+        from imle.data.table_reader import read_some
+
+        if not self.schema.is_synthetic:
+            raise UserError("only a model of a synthetic table can hold columns fixed")
+        return read_some(pd.DataFrame([source]) if isinstance(source, dict) else source, self.schema, dialect)
+
+    def fixed_batches(self, rows: "pd.DataFrame", n: int, seed: int | None) -> Iterator[Tensor]:
+        assert isinstance(self.inner, Chain)
+        return fixed_batches(self.inner, self.schema, rows, n, seed)
+
     def conditions(self, n: int, seed: int | None, given: Any = None) -> Tensor | None:
         return super().conditions(n, seed, self.condition_values(given))
 
@@ -70,7 +97,7 @@ class DataSampler(Sampler):
 
     def encoded_as(self, schema: Schema) -> Sampler:
         """To set beside data that `schema` has encoded."""
-        is_plain = not (schema.is_encoded or self.schema.is_encoded)
+        is_plain = not (schema.is_encoded or self.schema.is_encoded or self.schema.is_synthetic)
         return Sampler(
             self.inner if is_plain else Decoding(self.inner, self.schema, self.latent_dim, schema), self.latent_dim
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from imle.data.schema import Schema
 from imle.models.networks.generator import Generator
 from imle.models.networks.traced import Traced, trace
 from imle.models.sampling import Sampler, seeded
@@ -23,7 +24,7 @@ def save_run(path: str | Path, sampler: DataSampler, estimator: str) -> None:
     folder.check_unused()
     own, name = Sampler(model, sampler.latent_dim), f"{type(model).__module__}.{type(model).__name__}"
     settings: dict[str, Any] = {"_target_": name}
-    if isinstance(model, Generator) and is_ours(name, "imle.models") and _is_as_built(model, own):
+    if isinstance(model, Generator) and is_ours(name, "imle.models") and _is_as_built(model, own, sampler.schema):
         settings |= model.settings
     elif not isinstance(model, Traced):
         try:
@@ -41,10 +42,10 @@ def save_run(path: str | Path, sampler: DataSampler, estimator: str) -> None:
         write_tensors(folder.checkpoint("last"), checkpoint_header(DataSampler(model, own.latent_dim, sampler.schema)))
 
 
-def _is_as_built(model: Generator, own: Sampler) -> bool:
+def _is_as_built(model: Generator, own: Sampler, schema: Schema) -> bool:
     """Its layers may have been changed since."""
     with torch.random.fork_rng(devices=[]):
-        twin = build_network(type(model), model.settings, None, own.shape, own.condition)
+        twin = build_network(type(model), model.settings, None, schema, own.condition)
     try:
         twin.load_state_dict(model.state_dict())
     except RuntimeError:

@@ -31,7 +31,7 @@ def load(
     A family's run also answers as its fitted estimator: `summary()`, `conf_int()`, `params_`, `predict(X)`.
 
     Args:
-        checkpoint: "last", or "best" for the lowest held-out match distance.
+        checkpoint: "last", or "best" for the best held-out score.
         trust: your own model's class or simulator, or its dotted name, if the run used one.
 
     >>> load("runs/a").sample(64, seed=0)  # doctest: +SKIP
@@ -63,7 +63,7 @@ def restore(folder: RunFolder, checkpoint: str, trust: Any) -> DataSampler:
             model = kind
         else:
             with torch.random.fork_rng(devices=[]):  # initial weights must not move the caller's random stream
-                model = build_network(kind, settings, config.get("codes"), schema.shape, condition)
+                model = build_network(kind, settings, config.get("codes"), schema, condition)
         restore_weights(model, stored["state_dict"])
         return DataSampler(model, stored["latent_dim"], schema)
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:

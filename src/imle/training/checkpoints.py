@@ -17,6 +17,7 @@ from imle.training.history import History
 from imle.training.rounds import Diverged
 
 _MOST_SECONDS_UNSAVED = 600
+_CRITERIA = ("val/surprise", "val/discrepancy", "val/match_distance")  # the first that is logged chooses `best.ckpt`
 
 
 class Interrupted(SystemExit):
@@ -64,8 +65,9 @@ class Checkpoints(lightning.Callback):
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.due_at = 0  # as the next epoch starts, when this one is in the history
-        if (distance := float(trainer.callback_metrics.get("val/match_distance", math.inf))) < self.best:
-            self.best = distance
+        scores = [float(trainer.callback_metrics[name]) for name in _CRITERIA if name in trainer.callback_metrics]
+        if scores and scores[0] < self.best:
+            self.best = scores[0]
             self._save(trainer, "best")
 
     def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:

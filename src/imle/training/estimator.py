@@ -15,6 +15,7 @@ from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.models.condition import inputs
+from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler, seeded
 from imle.runs.header import checkpoint_header
 from imle.runs.sampler import DataSampler, Decoding
@@ -25,7 +26,8 @@ from imle.training.position import pin_position
 from imle.training.rounds import BATCH_NORM, READING, Round
 from imle.training.schedule import OptimizerFactory, Schedule
 from imle.training.stage import Stage
-from imle.training.validation import held_out_distance
+from imle.training.stopping import Stopping
+from imle.training.validation import held_out_scores, loss_to_stop_on
 
 
 class Estimator(lightning.LightningModule):
@@ -37,6 +39,7 @@ class Estimator(lightning.LightningModule):
     round_state: ClassVar[tuple[str, ...]] = ("batches",)  # what a resume within a round needs
     shares_work: ClassVar[bool] = False  # whether it can train on several devices
     takes_conditions: ClassVar[bool] = True
+    fits_chains: ClassVar[bool] = False
     draws_whole_batches: ClassVar[bool] = False  # even where there are fewer examples
 
     def __init__(
@@ -49,6 +52,7 @@ class Estimator(lightning.LightningModule):
         average: float | None = None,
         latent_dim: int | None = None,
         seed: int | None = None,
+        patience: int | None = None,
     ) -> None:
         super().__init__()
         self.schema: Schema | None = None  # a loaded model keeps its own, and any other takes the data's
@@ -58,6 +62,7 @@ class Estimator(lightning.LightningModule):
         self.generator, self.network = generator, Sampler(generator, latent_dim)
         self.steps, self.batch_size, self.schedule = steps, batch_size, Schedule(optimizer, warmup_steps)
         self.average = Average(generator, average) if average else None
+        self.stopping = Stopping(generator, patience) if patience else None
         self.seed = torch.initial_seed() if seed is None else seed
         self._resumed: dict[str, Any] | None = None
         self._published: tuple[int, DataSampler] | None = None
@@ -73,6 +78,8 @@ class Estimator(lightning.LightningModule):
             raise UserError(f"{processes} devices share each batch, so batch_size must be at least {processes}")
         if self.network.condition and not self.takes_conditions:
             raise UserError(f"{name} cannot fit a conditional model: use IMLE")
+        if isinstance(self.generator, Chain) and not self.fits_chains:
+            raise UserError(f"{name} cannot fit a chain, whose samples have no gradient: use IMLE, or an MLP")
         data.check_fits(self.network)
 
     def prepare(self) -> None:
@@ -83,7 +90,7 @@ class Estimator(lightning.LightningModule):
         self.batches = self.hold(self.shuffled_batches(len(self.examples)))
 
     def validate(self, model: Sampler, held_out: Split) -> dict[str, float]:
-        return {"val/match_distance": held_out_distance(model, held_out, self.seed)}
+        return held_out_scores(model, held_out, self.seed, self.schema)
 
     # What a method and its users may call
 
@@ -99,7 +106,7 @@ class Estimator(lightning.LightningModule):
     @property
     def passes_per_round(self) -> int:
         """A round's work, in samples drawn. A backward pass counts as two."""
-        return 3 * self.steps * self.trainer.accumulate_grad_batches * self.batch_size
+        return 3 * self.round.batches * self.batch_size
 
     def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
         return self.generator(*inputs(latents, conditions))
@@ -131,7 +138,7 @@ class Estimator(lightning.LightningModule):
         """The model as it is validated and saved: averaged, with fresh batch statistics, and complete."""
         if not self._published or self._published[0] != self.global_step:
             stage, latent_dim = Stage.of(self.trainer), self.network.latent_dim
-            model = self.average.module if self.average else self.generator
+            model = self.stopping.module if self.stopping and self.stopping.has_best else self._latest
             self.refresh_batch_norm(model)
             if stage.complete:
                 model, latent_dim = stage.complete(model), 0
@@ -152,7 +159,7 @@ class Estimator(lightning.LightningModule):
         if self.held_out is None:
             self.trainer.limit_val_batches = 0
 
-    def train_dataloader(self) -> Iterable[int]:
+    def train_dataloader(self) -> range:
         # It only counts. A loader of examples would be started before the round's matching exists.
         return range(self.steps * self.trainer.accumulate_grad_batches)
 
@@ -166,7 +173,7 @@ class Estimator(lightning.LightningModule):
         self.examples, self._published = within_reach(self.examples, self.device), None
         if not self.generator.training:  # as a loaded one is. Parts that a user has frozen stay so
             self.generator.train()
-        self.round = Round(self.trainer, self.seed, self.steps * self.trainer.accumulate_grad_batches)
+        self.round = Round(self.trainer, self.seed, len(self.train_dataloader()))
         self.prepare()
         if self._resumed:
             self.restore(self._resumed)
@@ -186,6 +193,11 @@ class Estimator(lightning.LightningModule):
         if self.average and (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0:
             self.average.update_parameters(self.generator)
         self.round.record(outputs["loss"], batch_idx + 1)
+        if self.stopping and self.held_out and batch_idx + 1 == self.round.batches:
+            self.refresh_batch_norm(self._latest)
+            score = loss_to_stop_on(Sampler(self._latest, self.network.latent_dim), self.held_out, self.seed)
+            if self.stopping.is_over(self._latest, self.round.ranks.agree(score)[0], self.current_epoch):
+                self.trainer.should_stop, self.trainer.check_val_every_n_epoch = True, 1
 
     def on_train_epoch_end(self) -> None:
         self._log(self.round.figures)
@@ -199,8 +211,9 @@ class Estimator(lightning.LightningModule):
 
     def on_train_end(self) -> None:
         self.published()
-        if self.average:
-            self.generator.load_state_dict(self.average.module.state_dict())
+        result = self.stopping if self.stopping and self.stopping.has_best else self.average
+        if result:
+            self.generator.load_state_dict(result.module.state_dict())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "optimizer_states" in checkpoint:
@@ -226,6 +239,10 @@ class Estimator(lightning.LightningModule):
             setattr(self, name, self.transfer_batch_to_device(state[name], self.device, 0))
         if self.round.rows is not None:
             self.hold(self.round.rows)
+
+    @property
+    def _latest(self) -> nn.Module:
+        return self.average.module if self.average else self.generator
 
     def _log(self, figures: dict[str, Any]) -> None:
         figures = figures | {"epoch": float(Stage.of(self.trainer).first_epoch + self.current_epoch)}

@@ -36,7 +36,7 @@ def make_trainer(
     settings = dict(settings)
     device = choose_device(settings["accelerator"])
     settings["accelerator"] = device.type
-    if settings["precision"] == "auto":
+    if settings.get("precision", "auto") == "auto":
         # bf16 has the 8 bits of a pixel, which is too few for other data.
         settings["precision"] = "bf16-mixed" if images and has_fast_bf16(device) else "32-true"
     settings |= {name: -1 for name in ("max_epochs", "max_steps") if settings.get(name) is None}

@@ -1,4 +1,4 @@
-"""The held-out match distance, which is IMLE's objective on validation data, and when to measure it."""
+"""Scores on validation data, and when to measure them."""
 
 from typing import Any
 
@@ -6,9 +6,13 @@ import lightning
 import torch
 from torch import Tensor
 
+from imle.data.schema import Schema
 from imle.data.split import Split
-from imle.metrics.conditional import own_distances
-from imle.models.sampling import Sampler, seeded
+from imle.metrics.conditional import own_draws
+from imle.metrics.discrepancy import discrepancy, energy_score
+from imle.models.networks.chain import Chain
+from imle.models.sampling import Sampler, evaluating, seeded
+from imle.objectives.soft_minimum import soft_minimum
 from imle.pairwise import nearest
 from imle.training.budget import spent
 from imle.training.rounds import VALIDATION
@@ -18,16 +22,39 @@ _CANDIDATES = 8  # for each input, where every example has its own
 _MOST_VALUES = 2**24
 
 
-def held_out_distance(sampler: Sampler, held_out: Split, seed: int) -> float:
+def held_out_scores(sampler: Sampler, held_out: Split, seed: int, schema: Schema | None = None) -> dict[str, float]:
     """With the same latents every time. NaN if the samples are not finite."""
     fitting, rng = max(16, _MOST_VALUES // held_out[0].numel()), seeded(seed, VALIDATION)
     count = max(16, min(fitting, sampler.affordable(10 * SAMPLES) // 10))
     if sampler.has_own_conditions:
-        return own_distances(sampler, held_out.at_most(count // _CANDIDATES), _CANDIDATES, rng).amin(0).mean().item()
+        some = held_out.at_most(count // _CANDIDATES)
+        draws, examples = own_draws(sampler, some, _CANDIDATES, rng), some[:].to(sampler.device)
+        distance = (draws - examples).flatten(2).square().sum(2).amin(0).mean().item()
+        return {"val/discrepancy": energy_score(draws, examples), "val/match_distance": distance}
     samples: Tensor = sampler.decode(sampler.latents(count, rng), sampler.conditions(count, seed=0))
+    examples = held_out.at_most(min(fitting, EXAMPLES))[:].to(samples.device)
+    if schema:
+        samples, examples = schema.points(samples), schema.points(examples)
     if not samples.sum().isfinite():
-        return torch.nan
-    return nearest(held_out.at_most(min(fitting, EXAMPLES))[:].to(samples.device), samples)[0].mean().item()
+        return dict.fromkeys(["val/discrepancy", "val/match_distance"], torch.nan)
+    chain = next((module for module in sampler.model.modules() if isinstance(module, Chain)), None)
+    return ({"val/surprise": _surprise(chain, held_out)} if chain else {}) | {
+        "val/discrepancy": discrepancy(samples[: SAMPLES // 2], examples[: EXAMPLES // 2]),
+        "val/match_distance": nearest(examples, samples)[0].mean().item(),
+    }
+
+
+def loss_to_stop_on(sampler: Sampler, held_out: Split, seed: int) -> float:
+    if isinstance(sampler.model, Chain):
+        return _surprise(sampler.model, held_out)
+    return held_out_scores(sampler, held_out, seed)["val/discrepancy"]
+
+
+def _surprise(chain: Chain, held_out: Split) -> float:
+    """-log of the likelihood, for each example."""
+    with evaluating(chain):
+        batches = held_out.at_most(EXAMPLES)[:].to(chain.means.device).split(256)
+        return torch.cat([soft_minimum(chain.log_terms(batch)) for batch in batches]).mean().item()
 
 
 class ValidationSchedule(lightning.Callback):

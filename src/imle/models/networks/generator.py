@@ -32,7 +32,9 @@ class Generator(nn.Module):
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
         generator = super().__new__(cls)
         given = inspect.signature(cls.__init__).bind_partial(generator, *arguments, **named).arguments
-        generator.settings = {name: given[name] for name in given if name not in ("self", "shape", "condition")}
+        generator.settings = {
+            name: given[name] for name in given if name not in ("self", "shape", "schema", "condition")
+        }
         return generator
 
     def __init__(self, shape: Sequence[int], latent_dim: int, condition: Condition | None) -> None:

@@ -1,0 +1,200 @@
+"""A generator of tables and points, which draws one column after another."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, logsigmoid, silu
+
+from imle.errors import UserError
+from imle.models.condition import Condition
+from imle.models.networks.generator import Generator, is_image
+from imle.models.networks.margins import Axis, Located, Margins
+
+_WAVES, _LEAST_SCALE, _NEVER = 16, 2e-4, -1e4
+_ALL = slice(None)
+
+
+class _Layers(nn.Module):
+    """A linear layer for each column: (columns, n, inputs) -> (columns, n, outputs)"""
+
+    def __init__(self, columns: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(columns, inputs, outputs) * gain / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(columns, 1, outputs))
+
+    def forward(self, inputs: Tensor, at: slice) -> Tensor:
+        return torch.baddbmm(self.bias[at], inputs, self.weight[at])
+
+
+class Chain(Generator):
+    """For each column, a network sees the earlier ones and offers samples, each with a weight and its own noise.
+
+    There is one for each of the `cells`, with logistic noise, and one without noise for each category, each spike
+    and a missing value. Of a column's two latent values, one picks a sample by its weight and the other is its noise.
+    Cells start at even quantiles of what a linear regression on the earlier columns leaves.
+
+    Args:
+        schema: the data's, if it is that of a synthetic table. Without one, every value is a plain number.
+        width, depth: of each column's network.
+
+    >>> IMLE(Chain(data.shape, data.schema), patience=8)  # doctest: +SKIP
+    """
+
+    start_slopes: Tensor
+    spreads: Tensor
+    means: Tensor
+    firsts: Tensor
+    flags: Tensor
+    is_calibrated: Tensor
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        schema: Any = None,
+        width: PositiveInt = 64,
+        depth: PositiveInt = 2,
+        cells: PositiveInt = 12,
+        condition: Condition | None = None,
+    ) -> None:
+        if is_image(shape) or condition:
+            raise UserError("a chain draws whole rows of a table, or points: for images or a condition try model=mlp")
+        count = math.prod(shape)
+        super().__init__(shape, 2 * count, None)
+        self.axes: Sequence[Axis] = schema.axes if schema else [Axis()] * count
+        self.margins, self.cells, self.sizes = Margins(self.axes), cells, [axis.states for axis in self.axes]
+        self.register_buffer("firsts", torch.tensor([0, *(n + 1 for n in self.sizes)]).cumsum(0)[:-1, None], False)
+        self.register_buffer("flags", torch.tensor([[[a.is_ordered, a.has_range]] for a in self.axes]), False)
+        # What a column tells the later ones
+        self.embedding = nn.Embedding.from_pretrained(0.1 * torch.randn(sum(self.sizes) + count, width), freeze=False)
+        self.frequencies = nn.Parameter(0.6 * torch.randn(count, 1, _WAVES))
+        self.features = _Layers(count, 1 + 2 * _WAVES, width, 0.2)
+        self.features.weight.data[:, 0] *= 8
+        # What a column offers
+        self.places = nn.Parameter(0.3 * torch.randn(count, 1, width))
+        self.hidden = nn.ModuleList(_Layers(count, width, width) for _ in range(depth))
+        self.to_cells = _Layers(count, width, 3 * cells, 0.02)
+        self.state_weight = nn.Parameter(0.005 * torch.randn(sum(self.sizes) or 1, width))
+        self.state_bias = nn.Parameter(torch.zeros(sum(self.sizes) or 1))
+        self.slope_weight = nn.Parameter(torch.zeros(count, count))
+        self.register_buffer("start_slopes", torch.zeros(count, count))
+        self.register_buffer("spreads", torch.ones(count, 1, 1))
+        self.register_buffer("means", torch.zeros(count, 1))
+        self.register_buffer("is_calibrated", torch.tensor(False))
+
+    def forward(self, latents: Tensor, conditions: None = None) -> Tensor:
+        return self.draw(latents)[0]
+
+    def draw(self, latents: Tensor, fixed: dict[int, float] | None = None) -> tuple[Tensor, Tensor]:
+        """Rows in which some columns may be `fixed`, and for each row the log-likelihood of those."""
+        uniform = (0.5 + 0.5 * torch.erf(latents.float().T * 0.5**0.5)).clamp(1e-7, 1 - 1e-7)
+        log_likelihoods, seen = torch.zeros_like(uniform[0]), torch.zeros_like(uniform[:1, :, None])
+        rows, scores, slopes = [], [], self._slopes()
+        for column, head in enumerate(self._heads()):
+            at = slice(column, column + 1)
+            state = self._state(seen, at)
+            trend = slopes[at, :column] @ torch.cat(scores) if column else torch.zeros_like(uniform[:1])
+            offers, logits = self._offers(state, trend, at), torch.addmm(head[1], state[0], head[0].T)
+            if fixed and column in fixed:
+                values = torch.full_like(uniform[:1], fixed[column])
+            else:
+                values = self._pick(offers, logits, *uniform[2 * column : 2 * column + 2], column)
+            found = self.margins.locate(values, at)
+            if fixed and column in fixed:
+                log_likelihoods = log_likelihoods + _log_terms(offers, [logits], found).logsumexp(2)[0]
+            seen = seen + self._told(found, at)
+            rows.append(values)
+            scores.append(found.scores - self.means[at])
+        return torch.cat(rows).T.unflatten(1, self.shape), log_likelihoods
+
+    def log_terms(self, examples: Tensor) -> Tensor:
+        """log w_j + log p(x | sample j) for each column x: (n, columns, samples). Earlier columns are the example's."""
+        with torch.autocast(examples.device.type, enabled=False):
+            found = self.margins.locate(examples.flatten(1).T)
+            told = self._told(found, _ALL)
+            states = self._state(told.cumsum(0) - told, _ALL)
+            offers = self._offers(states, self._slopes() @ (found.scores - self.means), _ALL)
+            logits = [
+                torch.addmm(bias, state, weight.T) if len(bias) else state.new_empty(len(state), 0)
+                for (weight, bias), state in zip(self._heads(), states.unbind(), strict=True)
+            ]
+            return _log_terms(offers, logits, found).transpose(0, 1)
+
+    def weights(self) -> list[Tensor]:
+        """Those that are 0 in the model that it starts as, were there no noise in them."""
+        return [weight for name, weight in self.named_parameters() if name.endswith("weight")]
+
+    @torch.no_grad()
+    def start_from(self, examples: Tensor) -> None:
+        """Becomes about the Gaussian copula of these examples."""
+        self.margins.calibrate(values := examples.flatten(1).T)
+        found, (count, n) = self.margins.locate(values), values.shape
+        covariance = torch.atleast_2d(found.scores.cpu().double().cov(correction=0))
+        root = torch.linalg.cholesky(covariance + (1e-5 + 0.1 * count / n * covariance.diag()).diag())
+        self.start_slopes.copy_(torch.eye(count) - root.diag()[:, None] * root.inverse())
+        self.spreads.copy_(root.diag()[:, None, None])
+        self.means.copy_(found.scores.mean(1, keepdim=True))
+        log_weights, centres, log_scales = self.to_cells.bias[:, 0].chunk(3, 1)
+        centres.copy_(torch.special.ndtri((torch.arange(self.cells) + 0.5) / self.cells))
+        log_scales.fill_(math.log(3 / max(3, self.cells)))
+        for column, (_, bias) in enumerate(self._heads()):
+            counts = (torch.bincount(found.states[column], minlength=len(bias) + 1) + 0.5).log() - math.log(n)
+            bias.copy_(counts[:-1])
+            log_weights[column] = counts[-1] - math.log(self.cells)
+        self.is_calibrated.fill_(True)
+
+    def _told(self, found: Located, at: slice) -> Tensor:
+        angles = (scores := found.scores[..., None]) * self.frequencies[at]
+        features = torch.cat([scores, angles.sin(), angles.cos()], 2) * self.flags[at, :, :1]
+        return self.embedding(found.states + self.firsts[at]) + self.features(features, at)
+
+    def _state(self, seen: Tensor, at: slice) -> Tensor:
+        state = seen + self.places[at]
+        for layer in self.hidden:
+            state = state + silu(layer(layer_norm(state, state.shape[2:]), at))
+        return state
+
+    def _slopes(self) -> Tensor:
+        return (self.start_slopes + 0.1 * self.slope_weight).tril(-1)
+
+    def _heads(self) -> list[tuple[Tensor, Tensor]]:
+        weights, biases = (part[: sum(self.sizes)].split(self.sizes) for part in (self.state_weight, self.state_bias))
+        return list(zip(weights, biases, strict=True))
+
+    def _offers(self, state: Tensor, trend: Tensor, at: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The cells' logits, centres and scales."""
+        logits, centres, log_scales = self.to_cells(state, at).float().chunk(3, 2)
+        return (
+            logits.where(self.flags[at, :, 1:], _NEVER),
+            (self.means[at] + trend)[..., None] + self.spreads[at] * centres,
+            self.spreads[at] * log_scales.clamp(-7, 3).exp() + _LEAST_SCALE,
+        )
+
+    def _pick(self, offers: Sequence[Tensor], logits: Tensor, choice: Tensor, noise: Tensor, column: int) -> Tensor:
+        axis, (cell_logits, centres, scales) = self.axes[column], offers
+        below = torch.cat([logits.float(), *cell_logits[: axis.has_range]], 1).softmax(1).cumsum(1)[:, :-1]
+        chosen = (below < choice[:, None]).sum(1)[None]
+        values = self.margins.spikes[column][chosen.clamp(max=len(axis.spikes))]
+        values = values.where(chosen < len(axis.spikes), torch.nan)
+        if not axis.has_range:
+            return values
+        cell = (chosen - axis.states).clamp(min=0)[..., None]
+        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * (noise / (1 - noise)).log()
+        return values.where(chosen < axis.states, self.margins.values(scores, slice(column, column + 1)))
+
+
+def _log_terms(offers: Sequence[Tensor], logits: Sequence[Tensor], found: Located) -> Tensor:
+    """(columns, n, cells + 1). Of the samples without noise only one can be the value, and it comes last."""
+    cell_logits, centres, scales = offers
+    low, high, log_share = (part[..., None] for part in found[2:])
+    inside = logsigmoid((high - centres) / scales) + logsigmoid((centres - low) / scales)
+    inside = inside + (-torch.expm1((low - high) / scales)).log() + log_share.clamp(min=_NEVER)
+    never = cell_logits.new_full([cell_logits.shape[1], 1], _NEVER)
+    padded = [torch.cat([own, never], 1) if own.numel() else None for own in logits]
+    exact = [never if own is None else own.gather(1, at[:, None]) for own, at in zip(padded, found.states, strict=True)]
+    totals = torch.stack([own.logsumexp(1, keepdim=True) if own.numel() else never for own in logits])
+    total = torch.cat([cell_logits, totals], 2).logsumexp(2, keepdim=True)
+    return torch.cat([cell_logits + inside, torch.stack(exact)], 2) - total

@@ -1,0 +1,125 @@
+"""Each column's own axis: its spikes, and narrow intervals between which its other values fall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_EDGES, _MOST_KNOTS, _FAR = 1024, 200, 50.0
+_RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What a model is told of a column, in the units that it sees. By default, a plain number."""
+
+    spikes: Sequence[float] = ()  # in order. A category has nothing else
+    has_missing: bool = False
+    has_range: bool = True  # whether it takes values beside those
+    is_ordered: bool = True
+    ends: tuple[float, float] | None = None
+    step: float = 0.0
+
+    @property
+    def states(self) -> int:
+        return len(self.spikes) + self.has_missing
+
+
+class Located(NamedTuple):
+    """Each is (columns, n)."""
+
+    states: Tensor  # the spike, after which come a missing value and then any other
+    scores: Tensor  # about N(0, 1)
+    low: Tensor  # the scores at the ends of the value's interval
+    high: Tensor
+    log_share: Tensor  # of that interval, which a spike takes
+
+
+class Margins(nn.Module):
+    """A value's score is halfway between its normal score, which evens out tails, and the value, which keeps gaps."""
+
+    edges: Tensor
+    scores: Tensor
+    spikes: Tensor
+    steps: Tensor
+    others: Tensor
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        super().__init__()
+        self.axes, widest = axes, max(len(axis.spikes) for axis in axes) + 1
+        padded = [[*axis.spikes, *[np.inf] * (widest - len(axis.spikes))] for axis in axes]
+        self.register_buffer("spikes", torch.tensor(padded), persistent=False)
+        self.register_buffer("steps", torch.tensor([[axis.step] for axis in axes]), persistent=False)
+        self.register_buffer("others", torch.tensor([[axis.states] for axis in axes]), persistent=False)
+        for name in "edges", "scores":
+            self.register_buffer(name, torch.linspace(-4, 4, _EDGES).repeat(len(axes), 1))
+
+    def calibrate(self, values: Tensor) -> None:
+        for at, (axis, column) in enumerate(zip(self.axes, values.double().numpy(force=True), strict=True)):
+            self.edges[at], self.scores[at] = map(torch.from_numpy, _grid(np.sort(column[~np.isnan(column)]), axis))
+
+    def locate(self, values: Tensor, at: slice = slice(None)) -> Located:
+        spikes, edges, scores, steps, others = (
+            table[at] for table in (self.spikes, self.edges, self.scores, self.steps, self.others)
+        )
+        is_missing = values.isnan()
+        values = values.where(~is_missing, 0).contiguous()
+        spike = _below(spikes, values - steps / 2)
+        is_spike = spikes.gather(1, spike) <= values + steps / 2
+        interval = _interval(edges, values)
+        start, end = edges.gather(1, interval), edges.gather(1, interval + 1)
+        low, high = scores.gather(1, interval), scores.gather(1, interval + 1)
+        share = (steps / (end - start)).clamp(max=1).where(is_spike, 1).where(~is_missing, 0)
+        return Located(
+            torch.where(is_missing, others - 1, spike.where(is_spike, others)),
+            ((low + high) / 2).where(~is_missing, 0),
+            low.where(start > edges[:, :1], -_FAR),  # the outer intervals take the tails
+            high.maximum(low + 1e-6).where(end < edges[:, -1:], _FAR),
+            share.log(),
+        )
+
+    def values(self, scores: Tensor, at: slice) -> Tensor:
+        interval = _interval(self.scores[at], scores)
+        (low, high), (start, end) = (
+            [table[at].gather(1, interval + side) for side in (0, 1)] for table in (self.scores, self.edges)
+        )
+        return start + (end - start) * ((scores - low) / (high - low + 1e-12)).clamp(0.01, 0.99)
+
+
+def _below(ordered: Tensor, values: Tensor) -> Tensor:
+    """How many of its row's `ordered` lie below each value."""
+    if torch.compiler.is_exporting():  # ONNX has no search
+        return (ordered[:, None] < values[..., None]).sum(2)
+    return torch.searchsorted(ordered, values)
+
+
+def _interval(edges: Tensor, values: Tensor) -> Tensor:
+    """Edges repeat where a column has few values, and an empty interval is never found."""
+    first = (edges <= edges[:, :1]).sum(1, keepdim=True)
+    return (_below(edges, values.minimum(edges[:, -1:])).maximum(first) - 1).clamp(max=_EDGES - 2)
+
+
+def _grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+    """Edges, halfway between the steps of a rounded column, and their scores."""
+    count = len(ordered)
+    low, high = axis.ends or (ordered[:_END_RUN].mean(), ordered[-_END_RUN:].mean())
+    if not (axis.is_ordered and count and high > low):
+        return np.linspace(low - 1e-9, high + 1e-9, _EDGES), np.zeros(_EDGES)
+    cuts = np.linspace(0, count, 1 + max(1, min(_MOST_KNOTS, count // _RUN))).astype(int)
+    means = np.add.reduceat(ordered.clip(low, high), cuts[:-1]) / np.diff(cuts)
+    ranks = np.r_[0.5, (cuts[1:] + cuts[:-1]) / 2, count - 0.5] / count
+    knots, tie = np.unique(np.r_[low, means, high].astype(np.float32), return_inverse=True)
+    normal = np.bincount(tie, torch.special.ndtri(torch.from_numpy(ranks)).numpy()) / np.bincount(tie)
+    by_rank = np.interp(np.linspace(normal[0], normal[-1], _EDGES // 2), normal, knots)
+    edges = np.sort(np.r_[by_rank.clip(low, high), np.linspace(low, high, _EDGES // 2)])
+    if axis.step:
+        edges = low + (((edges - low) / axis.step).round() - 0.5) * axis.step
+        edges[-1] += axis.step
+    edges = edges.astype(np.float32).astype(float)
+    plain = ordered[~np.isin(ordered.astype(np.float32), np.float32(axis.spikes))]
+    plain = plain if len(plain) > 2 * _RUN and plain.std() else ordered
+    linear = 3 * np.arcsinh((edges - plain.mean()) / (3 * plain.std() or 1))
+    return edges, (np.interp(edges, knots, normal) + linear) / 2

@@ -1,0 +1,1 @@
+"""Tables in and tables out, by scikit-learn's conventions."""

@@ -1,0 +1,110 @@
+"""Synthetic tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from imle.data.schema import Kind
+from imle.data.split import joined
+from imle.data.tables import table
+from imle.errors import UserError
+from imle.methods.imle import IMLE
+from imle.models.networks.chain import Chain
+from imle.objectives import SoftMinimum
+from imle.runs.build import checked_settings
+from imle.runs.saving import save_run
+from imle.tabular.frames import Form, readable
+from imle.training.datamodule import DataModule
+from imle.training.trainer import make_trainer
+
+_FEWEST_ROWS = 12
+
+
+class Synthesizer(BaseEstimator):
+    """Learns a table, and draws new rows with its columns, types, bounds, rounding and missing values.
+
+    It is `data=table model=mlp`: a `Chain` fitted by IMLE's soft minimum, until a tenth of the rows, which it holds
+    out, gain no more. Columns of identifiers or free text are left out. This is not differential privacy.
+
+    Args:
+        exclude: columns to leave out.
+        kinds: for columns whose kind is not to be found from their cells, such as {"zip": "category"}.
+        width, depth, cells: the `Chain`'s.
+        max_epochs: of 32 steps each.
+        day_first: in dates that are text, such as 01/02/2024.
+
+    >>> Synthesizer().fit(frame).sample(1000, random_state=0)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        exclude: Sequence[Any] = (),
+        kinds: Mapping[Any, Kind] | None = None,
+        width: int = 64,
+        depth: int = 2,
+        cells: int = 12,
+        max_epochs: int = 80,
+        day_first: bool | None = None,
+        accelerator: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.exclude, self.kinds, self.day_first = exclude, kinds, day_first
+        self.width, self.depth, self.cells, self.max_epochs = width, depth, cells, max_epochs
+        self.accelerator, self.random_state = accelerator, random_state
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """X is a DataFrame, or what makes one."""
+        frame, seed = pd.DataFrame(X), _seed(self.random_state)
+        sizes = checked_settings(Chain, {"width": self.width, "depth": self.depth, "cells": self.cells}, "")
+        if len(frame) < _FEWEST_ROWS or not isinstance(self.max_epochs, int) or self.max_epochs < 1:
+            raise UserError(f"it takes at least {_FEWEST_ROWS} rows, and a whole number of epochs from 1")
+        reading = {"exclude": self.exclude, "kinds": self.kinds, "day_first": self.day_first}
+        data = table(readable(frame), totals="keep", match_case=True, synthetic=True, **reading)  # type: ignore[arg-type]
+        assert data.table is not None
+        trainer = make_trainer(
+            {"accelerator": self.accelerator, "devices": 1, "max_epochs": self.max_epochs}, False, []
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            estimator = IMLE(
+                Chain(data.shape, data.schema, **sizes),
+                matched=8192,
+                steps=32,
+                batch_size=256,
+                warmup_steps=30,
+                optimizer=partial(torch.optim.Adam, lr=4e-3, betas=(0.9, 0.99)),
+                loss=SoftMinimum(),
+                average=0.99,
+                patience=6,
+                seed=seed,
+            )
+            trainer.limit_val_batches = 0  # it measures by itself what it stops on
+            trainer.fit(estimator, datamodule=DataModule(replace(data, train=joined([data.train, data.test]))))
+        self.sampler_, self.n_epochs_ = estimator.sampler, trainer.current_epoch
+        self._form = Form.of(frame, data.table.frame, data.schema)
+        self.columns_ = list(self._form.names.values())
+        self.left_out_ = [name for name in frame if name not in self.columns_]
+        return self
+
+    def sample(self, n: int = 1, random_state: Any = None, fixed: Mapping[Any, Any] | None = None) -> pd.DataFrame:
+        """n new rows; with `fixed`, such as {"sex": "Female"}, of those that have these values."""
+        check_is_fitted(self)
+        given = self._form.as_read(fixed) if fixed else None
+        return self._form.restored(self.sampler_.frame(n, _seed(random_state), given))
+
+    def save(self, path: str | Path) -> None:
+        """Writes a run folder that `imle.load`, `imle-sample` and `imle-export` open."""
+        check_is_fitted(self)
+        save_run(path, self.sampler_, "IMLE")
+
+
+def _seed(random_state: Any) -> int:
+    return random_state if isinstance(random_state, int) else int(check_random_state(random_state).randint(2**31))
