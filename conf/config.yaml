@@ -32,6 +32,7 @@ evaluation:
   split: test  # or validation, while tuning
   features: auto  # classifier, thumbnail, values, inception, or a Hugging Face model's name
   resolution: null  # pixels, for a Hugging Face model; its own by default
+  target: null  # of a table: the column whose prediction measures how useful the samples are
 
 intervals:  # of a family's parameters
   level: 0.95

@@ -11,7 +11,7 @@ import pytest
 import imle
 
 LAYERS = [
-    *("cli", "methods", "training", "metrics", "report", "runs"),
+    *("cli", "tabular", "methods", "training", "metrics", "report", "runs"),
     *("stats", "objectives", "data", "models", "pairwise"),
 ]
 
@@ -42,7 +42,7 @@ def test_every_way_to_import_a_layer_is_seen(line):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(checkout, layer):
     forbidden = tuple(f"imle.{above}" for above in LAYERS[: LAYERS.index(layer)])
-    forbidden += () if layer in ("cli", "methods", "training") else ("lightning", "wandb")
+    forbidden += () if layer in LAYERS[:4] else ("lightning", "wandb")
     forbidden += () if layer == "cli" else ("hydra", "omegaconf")
     files = {
         path: ".".join(path.relative_to(checkout / "src").parts[:-1])

@@ -1,6 +1,6 @@
 # @package _global_
 # Your own CSV, TSV, .xlsx, Parquet or .npy file. Unless they are named, the model is a Gaussian, or a linear or
-# logistic regression of the target, and the estimator is mmd; for a network with a target it is imle.
+# logistic regression of the target, and the estimator is mmd; for model=mlp it is imle.
 defaults:
   - override /kind: table
   - override /model: null
@@ -14,7 +14,8 @@ data:
   exclude: null  # [id,notes]
   target: null  # the columns to model given the others
   kinds: null  # {zip:category}; or number, integer, boolean, date
-  missing: error  # or drop
+  missing: null  # error or drop; by default a chain models missing values, and any other model refuses them
+  synthetic: false  # whether it is read for a chain. That follows from the model
   missing_marks: null  # [NA,-999]: what is missing in any column, beside an empty cell
   totals: error  # or drop, or keep: for a row that is the sum of the others
   # These are found from the file, unless it is ambiguous:

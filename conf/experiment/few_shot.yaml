@@ -17,3 +17,4 @@ recipe:
       matched: 192
       steps: 24
       batch_size: 8
+      strays: true

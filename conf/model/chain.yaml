@@ -2,8 +2,8 @@
 _target_: imle.models.Chain
 width: 64  # of each column's network
 depth: 2  # hidden layers
-cells: 12  # samples that a number is drawn from, beside its spikes
+cells: 16  # samples that a number is drawn from, beside its spikes
 recipe:
   imle:
-    optimizer: {lr: 4e-3}
+    optimizer: {lr: 6e-3}
     trainer: {max_epochs: 80}  # at most: it stops by itself

@@ -54,10 +54,9 @@ def run_command(command: Callable[..., None]) -> None:
         if stray := [argument for argument in arguments if "=" not in argument]:
             raise UserError(f"write arguments as name=value, not {stray[0]}")
         typed: dict[str, Any] = dict(argument.split("=", 1) for argument in arguments)
-        if "data" in inspect.signature(command).parameters:  # it takes `data.…` as one mapping
-            typed["data"] = {
-                name[5:]: _value(name, typed.pop(name)) for name in list(typed) if name.startswith("data.")
-            }
+        for group in {"data", "fixed"} & inspect.signature(command).parameters.keys():  # each is one mapping
+            inside = [name for name in typed if name.startswith(f"{group}.")]
+            typed.setdefault(group, {name.partition(".")[2]: _value(name, typed.pop(name)) for name in inside})
         settings = checked_settings(command, typed, "")
         for name, parameter in inspect.signature(command).parameters.items():
             if parameter.default is parameter.empty and name not in settings:
@@ -70,9 +69,9 @@ def _value(name: str, text: str) -> Any:
     from imle.cli.arguments import for_hydra
     from imle.cli.config import parsed_settings
 
-    return (
-        text if name in ("data.path", "data.root") else parsed_settings(for_hydra([f"{name}={text}"])).get(name, text)
-    )
+    if name.startswith(("data.path", "data.root", "fixed.")):
+        return text
+    return parsed_settings(for_hydra([f"{name}={text}"])).get(name, text)
 
 
 def output_path(out: str, overwrite: bool) -> Path:

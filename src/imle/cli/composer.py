@@ -13,7 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from imle.cli.config import GROUPS, PARTS, budget_overrides, check_additions, register_resolvers, typed_settings
-from imle.cli.implied import implied_by, look_at_data
+from imle.cli.implied import CHAIN, implied_by, look_at_data
 from imle.cli.own_classes import REPLACEABLE, drop_inherited
 from imle.cli.stored import inherited_sections
 from imle.cli.sweep_folders import job_folder, place_sweep
@@ -86,7 +86,7 @@ class Composer(ConfigLoaderImpl):
             return config, drop_inherited(config, typed, self._preset)
 
         draft, replaced = compose(*early)
-        implied = implied_by(draft, replaced, "kind" in choices, self._preset)
+        implied = implied_by(draft, replaced, typed, self._preset)
         choices |= implied.choices
         if implied.choices and not implied.is_family:  # for their recipes
             draft, _ = compose(*early)
@@ -121,8 +121,9 @@ def composing() -> Iterator[None]:
 
 def _recipe(draft: DictConfig) -> Any:
     """What suits the estimator: by the kind of data, the model and the experiment, of which the later ones win."""
-    config, name = _unresolved(draft), draft.hydra.runtime.choices["estimator"]
-    recipes = config.get("kind"), config["model"].get("recipe"), config.get("recipe")
+    config, name = _unresolved(draft), str(draft.hydra.runtime.choices["estimator"]).rpartition("/")[2]
+    is_chain = config["model"].get("_target_") == CHAIN  # the kinds' recipes are for a matching
+    recipes = None if is_chain else config.get("kind"), config["model"].get("recipe"), config.get("recipe")
     return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 

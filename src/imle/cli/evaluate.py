@@ -12,6 +12,7 @@ def evaluate(
     split: Literal["test", "validation"] = "test",
     features: str = "auto",
     resolution: int | None = None,
+    target: str | None = None,
     checkpoint: Literal["last", "best"] = "last",
     data: dict[str, Any] | None = None,
     check_data: bool = True,
@@ -24,7 +25,7 @@ def evaluate(
 
     usage: imle-evaluate run=RUN [samples=10000] [split=test|validation] [checkpoint=last|best]
                          [features=auto|classifier|thumbnail|values|inception|HUGGING/FACE-NAME] [resolution=PIXELS]
-                         [data.root=FOLDER] [data.path=FILE] [check_data=false] [device=auto|cpu|cuda]
+                         [target=COLUMN] [data.root=FOLDER] [data.path=FILE] [check_data=false] [device=auto|cpu|cuda]
                          [trust=my.own.Model,my.own.reader] [out=scores.json] [overwrite=true]
     """
     path = output_path(out, overwrite) if out else None
@@ -51,7 +52,7 @@ def evaluate(
         check_same(splits, splits.fingerprint(), last)
     splits = with_condition(splits, config.get("condition")).for_model(sampler.schema, sampler.condition)
     splits.check_fits(sampler)
-    settings = {"samples": samples, "split": split, "features": features, "resolution": resolution}
+    settings = {"samples": samples, "split": split, "features": features, "resolution": resolution, "target": target}
     evaluation = call(Evaluation, settings, "", splits, trained_on=(config.get("distance") or {}).get("network"))
     scores = evaluation.score_model(sampler)
     print(f"{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")

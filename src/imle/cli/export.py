@@ -28,6 +28,14 @@ def export(
     print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1){given} -> samples (batch, {shape})")
     if sampler.condition and sampler.condition.names and not label_numbers(sampler):
         print("Labels:", ", ".join(f"{place} is {name}" for place, name in enumerate(sampler.condition.names[:50])))
+    if sampler.schema.is_synthetic:
+        print("Samples have these columns, with NaN for a missing value and dates in days since 1970:")
+        for column in sampler.schema.columns:
+            print(
+                f"  {column.name}",
+                ", ".join(f"{place} is {name}" for place, name in enumerate(column.levels)),
+                sep=": " * bool(column.levels),
+            )
     if sampler.schema.given and sampler.schema.given.columns:
         print(f"Conditions, in {str(sampler.condition_dtype)[6:]}:", ", ".join(sampler.schema.given.value_names))
 

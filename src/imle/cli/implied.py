@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,6 +16,16 @@ from imle.errors import UserError
 from imle.runs.build import resolve
 
 FEW_IMAGES = 1000
+CHAIN = "imle.models.Chain"
+# Whoever sets one of these asks for a plain MLP, since a chain has no use for them.
+_OF_PLAIN = (
+    *("codes", "condition", "distance", "matcher", "rejection", "rematching", "loss.penalty", "loss.scale"),
+    *("loss.every_stage", "model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
+    *(
+        f"estimator.{name}"
+        for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays", "kernel", "bandwidth")
+    ),
+)
 
 
 @dataclass
@@ -25,12 +35,14 @@ class Implied:
     is_family: bool = False
 
 
-def implied_by(draft: DictConfig, replaced: Collection[str], has_kind: bool, preset: Callable[[str], Any]) -> Implied:
+def implied_by(
+    draft: DictConfig, replaced: Collection[str], typed: Mapping[str, str], preset: Callable[[str], Any]
+) -> Implied:
     """`replaced` are the sections that name the user's own classes, and `preset` gives a config file by its path."""
     chosen, implied = dict(draft.hydra.runtime.choices), Implied()
     if chosen["data"] in ("table", "folder") and "data" not in replaced and "path" in draft.data:
         _check_exists(str(draft.data.path))
-    if not has_kind and ("data" in replaced or not chosen["kind"]):
+    if "kind" not in typed and ("data" in replaced or not chosen["kind"]):
         chosen["kind"] = _look(draft, "kind") or "points"
     is_table, has_target = chosen["kind"] == "table", draft.data.get("target") is not None
     if not (
@@ -47,6 +59,14 @@ def implied_by(draft: DictConfig, replaced: Collection[str], has_kind: bool, pre
     # Images take networks, which spares loading torch to see.
     family = None if chosen["kind"] == "images" else _family(target, has_target, implied)
     chosen["model"] = chosen["model"] or ("gaussian" if family else "mlp" if is_table else "residual")
+    is_plain = family or has_target or chosen["kind"] == "images" or _asks_for_plain(chosen, typed, replaced)
+    if chosen["model"] == "mlp" and not is_plain:  # for tables and points, it is a chain of them
+        chosen["model"], target = "chain", CHAIN
+    if target == CHAIN and chosen["estimator"] in (None, "imle"):
+        chosen |= {"estimator": "chain/imle", "loss": typed.get("loss", "soft_minimum")}
+        chosen["distance"] = typed.get("distance", "euclidean")
+    if target == CHAIN and chosen["data"] == "table" and "data" not in replaced:
+        implied.settings["data.synthetic"] = True
     chosen["estimator"] = chosen["estimator"] or ("mmd" if is_table and (family or not has_target) else "imle")
     if family and preset(f"estimator/{family.fitted_as}/{chosen['estimator']}"):
         chosen["estimator"] = f"{family.fitted_as}/{chosen['estimator']}"
@@ -55,6 +75,13 @@ def implied_by(draft: DictConfig, replaced: Collection[str], has_kind: bool, pre
     }
     implied.is_family = bool(family)
     return implied
+
+
+def _asks_for_plain(chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]) -> bool:
+    if chosen["estimator"] not in (None, "imle") or chosen["experiment"] or {"model", "estimator"} & {*replaced}:
+        return True
+    is_set = any(name in _OF_PLAIN or name.partition(".")[0] in _OF_PLAIN for name in typed)
+    return is_set or typed.get("loss", "soft_minimum") != "soft_minimum" or typed.get("model.width", "").startswith("[")
 
 
 def _check_exists(path: str) -> None:

@@ -15,6 +15,13 @@ from imle.runs.folder import RunFolder
 from imle.runs.run_data import check_same, read_data, with_condition
 
 
+def objective(scores: dict[str, float]) -> float:
+    """What a sweeper minimises: a score that blur cannot win, or a family's loss. Earlier runs have only the last."""
+    return next(
+        scores[name] for name in ("val/detector", "val/discrepancy", "loss", "val/match_distance") if name in scores
+    )
+
+
 @dataclass
 class Job:
     config: dict[str, Any]
@@ -25,7 +32,7 @@ class Job:
     fingerprint: str = ""
 
     def run(self) -> float:
-        """Returns the held-out match distance, or a family's loss."""
+        """Returns its `objective`."""
         settings = dict(self.config["model"])
         kind = resolve(settings.pop("_target_", None), "model._target_")
         arguments = {name: settings[name] for name in settings.keys() - {"function", "fixed"}}
@@ -36,7 +43,7 @@ class Job:
             splits = self._read_data()
             if self.sweep and self.is_resuming and self.folder.report.exists():
                 print(f"{self.folder.path} is done already.", flush=True)
-                return self.folder.read_scores()["loss" if is_family(kind) else "val/match_distance"]
+                return objective(self.folder.read_scores())
             # Each kind of job imports seconds' worth of libraries that the other does not need.
             if is_family(kind):
                 from imle.cli.family_job import run_family_job

@@ -11,7 +11,7 @@ from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 
 from imle.cli.estimators import build_callbacks, build_estimators, build_model
 from imle.cli.fits import Done, Fits, as_codes
-from imle.cli.job import Job
+from imle.cli.job import Job, objective
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
@@ -35,7 +35,7 @@ from imle.training.limits import check_fit
 from imle.training.loggers import Dashboard
 from imle.training.snapshots import stored_snapshots
 from imle.training.trainer import make_trainer
-from imle.training.validation import held_out_distance
+from imle.training.validation import held_out_scores
 
 
 def run_network_job(job: Job, splits: Splits) -> float:
@@ -100,17 +100,15 @@ def run_network_job(job: Job, splits: Splits) -> float:
         )
     print(f"\n{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     print(f"Pictures: {folder.figures}\nReport:   {folder.report}", flush=True)
-    return scores["val/match_distance"]
+    return objective(scores)
 
 
 def _report(
     sampler: DataSampler, job: Job, splits: Splits, evaluation: Evaluation, done: Done, dashboard: Dashboard | None
 ) -> dict[str, float]:
     folder, scores = job.folder, {"epochs": done.used.epochs, "seconds": done.used.seconds}
-    scores["val/match_distance"] = held_out_distance(
-        sampler.encoded_as(splits.schema), splits.validation, job.config["seed"]
-    )
-    scores |= evaluation.score_model(sampler)
+    scores |= held_out_scores(sampler.encoded_as(splits.schema), splits.validation, job.config["seed"], splits.schema)
+    scores |= evaluation.validate_table(sampler) | evaluation.score_model(sampler)
     figures = run_figures(sampler, splits, stored_snapshots(folder)) | {
         "curves": curves(folder.read_history(), done.prior_from)
     }

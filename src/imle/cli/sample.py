@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from imle.cli.commands import output_path, run_command
+from imle.errors import UserError
 
 
 def sample(
@@ -19,15 +20,17 @@ def sample(
     trust: str = "",
     overwrite: bool = False,
     data: dict[str, Any] | None = None,
+    fixed: dict[str, str] | None = None,
 ) -> None:
     """Draws samples from a trained model.
 
     usage: imle-sample run=RUN out=FILE [n=64] [seed=0] [checkpoint=last|best] [device=auto|cpu|cuda]
-                       [label=3,7] [condition=FILE] [trust=my.own.Model] [overwrite=true]
+                       [label=3,7] [condition=FILE] [fixed.COLUMN=VALUE] [trust=my.own.Model] [overwrite=true]
 
     out ends in .png for one picture, in .npy or .csv for the values, or names a folder for a PNG each.
     A conditional model draws n samples for each label, or for each condition in a table, an .npy file, an image
     or a folder of images. A table is read as the run's was, unless data.decimal=, data.separator=, … say otherwise.
+    A model of a whole table holds columns fixed: those of fixed.…, or in turn those of each row of the condition.
     """
     path = output_path(out, overwrite)
     from imle.data.given import read_given
@@ -37,7 +40,13 @@ def sample(
     from imle.runs.trained import load
 
     sampler = load(run, checkpoint, device, trust)
-    given = read_given(sampler.condition, sampler.schema, label, condition, call(Dialect, data or {}, "data"))
+    dialect = call(Dialect, data or {}, "data")
+    if fixed and condition:
+        raise UserError("give either fixed.COLUMN=VALUE or condition=FILE")
+    if fixed or (condition and sampler.schema.is_synthetic and label is None):
+        given: Any = sampler.read_fixed(fixed or condition, dialect)
+    else:
+        given = read_given(sampler.condition, sampler.schema, label, condition, dialect)
     total = write_samples(sampler, n, seed, path, out.endswith("/") or path.is_dir(), given)
     print(f"Wrote {total:,} samples to {path}")
 

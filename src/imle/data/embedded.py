@@ -46,4 +46,6 @@ def gaussian_grid(
         chosen = torch.multinomial(weights, count, replacement=True, generator=rng)
         return Split(modes[chosen] + scale * torch.randn(count, 2, generator=rng))
 
-    return Splits(draw(size), draw(size // 4), draw(size // 4), modes=modes, mode_scale=scale, is_public=True)
+    return Splits(
+        draw(size), draw(size // 4), draw(size // 4), modes=modes, mode_scale=scale, mode_shares=weights, is_public=True
+    )

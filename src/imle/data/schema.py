@@ -138,6 +138,15 @@ class Schema:
         return any(column.support for column in self.columns)
 
     @property
+    def is_whole_table(self) -> bool:
+        """Whether all its columns are modelled, and none is given."""
+        return bool(self.columns) and not self.given and self.shape == (len(self.columns),)
+
+    @property
+    def has_corners(self) -> bool:
+        return self.is_synthetic and bool(self.may_lack or any(column.levels for column in self.columns))
+
+    @property
     def axes(self) -> list[Axis]:
         return [column.axis for column in self.columns] if self.is_synthetic else [Axis()] * self.size
 
@@ -207,7 +216,7 @@ class Schema:
 
     def points(self, encoded: Tensor) -> Tensor:
         """Encoded examples as points whose distances mean something: categories and gaps have corners of their own."""
-        if not self.is_synthetic:
+        if not self.has_corners:
             return encoded
         parts = []
         for column, values in zip(self.columns, encoded.T, strict=True):

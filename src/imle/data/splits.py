@@ -44,6 +44,7 @@ class Splits:
     folds: list[tuple[Split, Split]] = field(default_factory=list)  # (validation, test), where a set has them
     modes: Tensor | None = None  # (k, d): the centres of a synthetic mixture
     mode_scale: float = 0.0  # the standard deviation around each
+    mode_shares: Tensor | None = field(default=None, kw_only=True)
     table: Table | None = None  # all rows, if they came from one
     label_names: tuple[str, ...] = ()
     schema: Schema = field(default_factory=lambda: Schema(()))

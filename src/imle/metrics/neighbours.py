@@ -44,22 +44,25 @@ class Copying(SampleMetric):
 
 
 class ModeCoverage(SampleMetric):
-    """For a mixture with known centres: the modes covered, and the share of samples on a mode.
+    """For a mixture with known centres: the modes covered, the share of samples on a mode, and their shares' error.
 
     A point is on a mode within 3 standard deviations. A mode is covered if its share of the samples is at
-    least a tenth of its share of the real examples.
+    least a tenth of its share of the real examples. The error is the total variation from the true `weights`,
+    or else from those shares.
     """
 
     higher_is_better = True
 
-    def __init__(self, modes: Tensor, scale: float, real: Tensor) -> None:
+    def __init__(self, modes: Tensor, scale: float, real: Tensor, weights: Tensor | None = None) -> None:
         super().__init__()
         self.modes, self.scale, self.real_shares = modes, scale, _shares(real, modes, scale)
+        self.weights = self.real_shares if weights is None else weights
 
     def score(self, samples: Tensor) -> dict[str, Tensor]:
         shares = _shares(samples.cpu(), self.modes, self.scale)
         covered = (shares > 0) & (shares >= self.real_shares / 10)
-        return {"modes_covered": covered.sum(), "on_mode": shares.sum()}
+        error = (shares / shares.sum().clamp(min=1e-9) - self.weights / self.weights.sum()).abs().sum() / 2
+        return {"modes_covered": covered.sum(), "on_mode": shares.sum(), "share_error": error}
 
 
 def _shares(points: Tensor, modes: Tensor, scale: float) -> Tensor:

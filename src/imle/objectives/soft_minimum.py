@@ -23,13 +23,14 @@ class SoftMinimum(Loss):
     """Every sample is pulled to an example as far as it explains it, so shares and spreads come out right.
 
     Args:
-        prior: the precision of a Gaussian prior on the weights, which matters less the more examples there are.
+        prior: λ of a Laplace prior exp(-λ|w|) on the weights. It keeps a few examples from being learnt by heart,
+            and hardly matters beside many.
     """
 
     is_soft = True
 
     @validate_call
-    def __init__(self, prior: NonNegativeFloat = 20) -> None:
+    def __init__(self, prior: NonNegativeFloat = 4) -> None:
         super().__init__()
         self.prior = prior
 
@@ -41,4 +42,4 @@ class SoftMinimum(Loss):
         return soft_minimum(model.log_terms(examples))  # type: ignore[operator]
 
     def of_weights(self, model: nn.Module) -> Tensor:
-        return self.prior / 2 * torch.stack([weight.square().sum() for weight in model.weights()]).sum()  # type: ignore[operator]
+        return self.prior * torch.stack([weight.abs().sum() for weight in model.weights()]).sum()  # type: ignore[operator]

@@ -12,8 +12,10 @@ from imle.data.schema import Schema
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.models.sampling import Sampler, seeded
+from imle.objectives.table_errors import pair_errors
 from imle.pairwise import nearest_among
 from imle.report.plots import samples_over_data, with_examples
+from imle.report.tables import column_charts, pair_chart
 from imle.runs.sampler import DataSampler
 
 PROGRESS_ROWS = 8
@@ -35,7 +37,7 @@ def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tens
     )
     samples = sampler.draw(count, 0, given)
     if not schema.is_image:
-        return {"samples": samples_picture(samples, schema, splits.train)}
+        return {"samples": samples_picture(samples, schema, splits.train)} | _of_table(samples, splits)
     figures = {
         "samples": by_condition(sampler, splits.validation) if sampler.condition else samples_picture(samples, schema),
         **({"progress": progress(snapshots)} if snapshots else {}),
@@ -86,8 +88,31 @@ def _beside_conditions(sampler: Sampler, split: Split, schema: Schema) -> Image.
 def samples_picture(samples: Tensor, schema: Schema, data: Split | None = None) -> Image.Image:
     if schema.is_image:
         return grid(samples, math.ceil(math.sqrt(len(samples))))
-    real = None if data is None else schema.decode(data.at_most(5000)[:].cpu())
-    return samples_over_data(schema.decode(samples), real, schema.value_names if schema.columns else None)
+    values, real = schema.decode(samples), None if data is None else schema.decode(data.at_most(5000)[:].cpu())
+    return values_picture(values, real, schema)
+
+
+def values_picture(samples: Tensor, data: Tensor | None, schema: Schema) -> Image.Image:
+    """Scatter plots of the first numbers. A table without two of them has a chart for each column."""
+    if not schema.is_synthetic:
+        return samples_over_data(samples, data, schema.value_names if schema.columns else None)
+    numbers = [at for at, column in enumerate(schema.columns) if column.axis.has_range and column.kind != "date"]
+    if len(numbers) < 2:
+        return column_charts(schema.columns, samples.numpy(), None if data is None else data.numpy())
+    names = [schema.columns[at].name for at in numbers]
+    return samples_over_data(samples[:, numbers], None if data is None else data[:, numbers], names, blurred=True)
+
+
+def _of_table(samples: Tensor, splits: Splits) -> dict[str, Image.Image]:
+    if not (schema := splits.schema).is_whole_table:
+        return {}
+    sides = samples, splits.train.at_most(len(samples))[:], splits.validation.at_most(10_000)[:]
+    drawn, real, held_out = (schema.decode(side).double().numpy() for side in sides)
+    figures = {"columns": column_charts(schema.columns, drawn, real)}
+    if schema.size > 1:
+        errors = (pair_errors(schema.columns, rows[: len(real)], held_out) for rows in (drawn, real))
+        figures["pairs"] = pair_chart(schema.columns, *errors)
+    return figures
 
 
 def progress(snapshots: Mapping[int, Tensor]) -> Image.Image:

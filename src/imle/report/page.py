@@ -18,6 +18,9 @@ CAPTIONS = {
     "posterior": "The posterior, with its means and credible intervals. posterior.csv has the draws.",
     "samples": "Random samples, not picked. A conditional model has a row for each label or input. "
     "An input's row starts with the input and the truth.",
+    "columns": "Each column's distribution. The outer bars also hold the farthest values, and only the commonest "
+    "categories are shown.",
+    "pairs": "Each pair's error. Where the samples' half is darker than the real rows', that relation is off.",
     "progress": "Fixed latents over the course of training; in a code space, of the prior's. "
     "Each column is headed by the epochs done.",
     "interpolation": "A loop through latent space, row by row. Each row starts at a new sample.",

@@ -14,6 +14,8 @@ DATA, SAMPLES = "#8c96a3", "#d1495b"
 _MOST_COLUMNS = 4
 CHARTS = {
     "Loss": ("train/loss", "train/discriminator_loss", "val/reconstruction"),
+    "Held-out surprise": ("val/surprise",),
+    "Held-out discrepancy": ("val/discrepancy",),
     "Match distance": ("train/match_distance", "val/match_distance"),
     "Share of distinct matches": ("train/distinct_matches",),
     "Learning rate": ("train/learning_rate",),
@@ -21,8 +23,13 @@ CHARTS = {
 }
 
 
-def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | None = None) -> Image.Image:
-    """A histogram for one column, and a scatter plot for each pair of the first four."""
+def samples_over_data(
+    samples: Any, data: Any | None, names: Sequence[str] | None = None, blurred: bool = False
+) -> Image.Image:
+    """A histogram for one column, and a scatter plot for each pair of the first four.
+
+    `blurred` data are shaded on a grid that the samples set, so that no row can be read off.
+    """
     layers = [("data", data, DATA, 14)] if data is not None else []
     layers.append(("samples", samples, SAMPLES, 3))
     columns = min(np.asarray(samples[0]).size, _MOST_COLUMNS)
@@ -36,10 +43,20 @@ def samples_over_data(samples: Any, data: Any | None, names: Sequence[str] | Non
                 values = np.asarray(points).reshape(len(points), -1)[:: -(-len(points) // 5000)]
                 if columns == 1:
                     axis.hist(values[:, 0], bins=60, density=True, alpha=0.6, color=colour, label=label)
+                elif blurred and points is data:
+                    pair = [column, row + 1]
+                    _shade(axis, values[:, pair], np.asarray(samples)[:, pair])
                 else:
                     axis.scatter(values[:, column], values[:, row + 1], size, colour, alpha=0.5, lw=0, label=label)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=3)
     return as_picture(figure) if data is None else with_examples(as_picture(figure))
+
+
+def _shade(axis: Any, data: np.ndarray, samples: np.ndarray) -> None:
+    grid = [np.histogram_bin_edges(values[~np.isnan(values)], 24) for values in samples.T]
+    counts = np.histogram2d(*data[~np.isnan(data).any(1)].T, grid)[0]
+    axis.pcolormesh(*grid, np.log(np.where(counts > 0, counts, np.nan)).T, cmap="Greys", vmin=-2, vmax=9)
+    axis.scatter([], [], 14, DATA, "s", lw=0, label="data")
 
 
 def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | None) -> Image.Image:

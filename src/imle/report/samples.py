@@ -25,9 +25,9 @@ _BLOCK = 4096  # bytes that a file takes at least
 
 
 def write_samples(
-    sampler: DataSampler, n: int, seed: int, path: Path, as_folder: bool = False, given: Tensor | None = None
+    sampler: DataSampler, n: int, seed: int, path: Path, as_folder: bool = False, given: Any = None
 ) -> int:
-    """n samples, or n for each condition, and how many that made. The ending of `path` gives the format."""
+    """n samples, or n for each condition or fixed row, and how many that made. `path`'s ending gives the format."""
     ending, total = "" if as_folder else path.suffix.lower(), n * (1 if given is None else len(given))
     if ending not in ("", ".png", ".npy", ".csv"):
         raise UserError(f"cannot write {ending}: end the name in .png, .npy or .csv, or in / for a folder")
@@ -35,9 +35,10 @@ def write_samples(
         raise UserError(f"one picture holds at most {_MOST_IN_PICTURE:,} samples: write .npy, .csv or a folder")
     if ending == "" and not sampler.schema.is_image:
         raise UserError("this model does not make images: write .csv, .npy, or .png for a plot")
+    fixed, given = (given, None) if sampler.schema.is_synthetic else (None, given)
     require_disk(path, total * _bytes_each(sampler, ending, given), "lower n")
     conditions = sampler.conditions(n, seed) if given is None else _Repeated(given, n)
-    batches = sampler.batches(total, seed, conditions)
+    batches = sampler.batches(total, seed, conditions) if fixed is None else sampler.fixed_batches(fixed, n, seed)
     if ending == "":
         _write_folder(batches, total, path)
         return total
@@ -90,10 +91,13 @@ def _bytes_each(sampler: DataSampler, ending: str, given: Tensor | None) -> floa
 def _picture(samples: Tensor, sampler: DataSampler, n: int, given: Tensor | None) -> Image:
     from imle.report.figures import grid
     from imle.report.plots import samples_over_data
+    from imle.report.tables import column_charts
 
     schema = sampler.schema
     if schema.is_image:
         return grid(samples, n if given is not None and len(given) > 1 else math.ceil(math.sqrt(len(samples))))
+    if schema.is_synthetic:
+        return column_charts(schema.columns, samples.numpy())
     if given is None or not (schema.given and schema.given.columns):
         return samples_over_data(samples, None, sampler.columns)
     first = given[:, :1].repeat_interleave(n, 0)
@@ -117,7 +121,7 @@ def _as_csv(samples: Tensor, sampler: DataSampler, conditions: Tensor | None, wi
     rows = pd.concat(
         [*([given.frame(conditions)] if given and conditions is not None else []), schema.frame(samples)], axis=1
     )
-    rows = rows.apply(lambda cells: cells.map(inert) if cells.dtype == "category" else cells)
+    rows = rows.apply(lambda cells: cells.map(inert, na_action="ignore") if cells.dtype == "category" else cells)
     rows.to_csv(text, header=False, index=False, lineterminator="\n")
     return text.getvalue().encode()
 

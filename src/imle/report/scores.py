@@ -4,10 +4,17 @@ from collections.abc import Mapping, Sequence
 
 COPYING_LIMIT = 0.6
 _READINGS = {
+    "detector": "AUC of trees that tell samples from real rows: 0.5 is ideal",
+    "column_error": "lower is better: the mean distance between a column's distributions",
+    "worst_column": "the largest",
+    "pair_error": "lower is better: the same for pairs of columns",
+    "worst_pair": "the largest",
+    **dict.fromkeys(["utility_auc", "utility_r2"], "higher is better: trees learn the target from the samples"),
     "parzen": "higher is better, but blur raises it",
     "match_distance": "lower is better, but blur lowers it",
     "modes_covered": "higher is better",
     "on_mode": "share of samples on a mode",
+    "share_error": "total variation between the modes' shares and the data's",
     "precision": "share of samples that look real",
     "recall": "share of real data that is reached",
     "density": "1 is ideal",
@@ -29,6 +36,10 @@ def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
         if prefix == split and (reading := _READINGS.get(name.rpartition("/")[2])):
             if name == "copying" and scores[key] > COPYING_LIMIT:
                 reading = f"FAILS: above {COPYING_LIMIT}, samples lean on the training set"
+            if name.startswith("worst_"):
+                group = f"{split}/{name.removeprefix('worst_')}s/"
+                worst = max((other for other in scores if other.startswith(group)), key=scores.__getitem__)
+                reading += f": {worst.removeprefix(group).removesuffix('/error')}"
             rows.append([name, _with_error(scores, key), _with_error(scores, f"real/{name}"), reading])
     return rows
 

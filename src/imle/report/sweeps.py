@@ -10,9 +10,8 @@ from imle.report.scores import COPYING_LIMIT, as_number, as_text, inert
 from imle.runs.folder import RunFolder
 
 HEADER = ["job", "status"]
-_SHOWN = dict.fromkeys(["parzen", "modes_covered", "precision", "recall"], "higher") | dict.fromkeys(
-    ["frechet", "fid"], "lower"
-)
+_SHOWN = dict.fromkeys(["parzen", "modes_covered", "precision", "recall", "utility_auc", "utility_r2"], "higher")
+_SHOWN |= dict.fromkeys(["discrepancy", "detector", "column_error", "pair_error", "frechet", "fid"], "lower")
 _COPYING = "near 0.5"
 
 
@@ -51,16 +50,14 @@ def compare_jobs(sweep: Path) -> str:
     ]
     first = zip(HEADER, ["", "better is"], *jobs, ["real data", ""], strict=True)
     rows = [row for row in zip(*first, *columns, strict=True) if any(row[2:]) or row[1] not in ("", "better is")]
-    return as_text(rows) + "\n\n* marks the best job. Blur improves parzen and match_distance." * any(
-        map(_better, _keys(scores))
-    )
+    return as_text(rows) + "\n\n* marks the best job. Blur improves parzen." * any(map(_better, _keys(scores)))
 
 
 def _better(key: str) -> str:
     name = key.rpartition("/")[2]
     if key.startswith(("real/", "estimate/", "std_error/", "lower/", "upper/")):
         return ""
-    return "lower" if key == "val/match_distance" else _COPYING if name == "copying" else _SHOWN.get(name, "")
+    return _COPYING if name == "copying" else _SHOWN.get(name, "")
 
 
 def _column(key: str, scores: list[dict[str, float]]) -> list[str]:

@@ -16,7 +16,19 @@ from imle.files import replacing
 from imle.runs.migration import migrated_checkpoint, migrated_config
 
 FORMAT_VERSION = 2
-FIGURES = ("fit", "regression", "copula", "posterior", "samples", "progress", "interpolation", "neighbours", "curves")
+FIGURES = (
+    "fit",
+    "regression",
+    "copula",
+    "posterior",
+    "samples",
+    "columns",
+    "pairs",
+    "progress",
+    "interpolation",
+    "neighbours",
+    "curves",
+)
 
 
 class RunFolder:

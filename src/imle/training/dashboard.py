@@ -8,7 +8,7 @@ from wandb_workspaces.workspaces import Section, Workspace
 from imle.report.plots import CHARTS
 
 _FIGURES = ("samples", "progress", "interpolation", "neighbours")
-_OF_OTHERS = ("train/discriminator_loss", "val/reconstruction")
+_OF_OTHERS = ("train/discriminator_loss", "val/reconstruction", "val/surprise")
 
 
 def workspace(entity: str, project: str, features: str = "classifier", split: str = "test") -> Workspace:
@@ -23,6 +23,7 @@ def workspace(entity: str, project: str, features: str = "classifier", split: st
         "Training": [
             panels.LinePlot(title=title, x="epoch", y=[key for key in keys if key not in _OF_OTHERS])
             for title, keys in CHARTS.items()
+            if keys[0] not in _OF_OTHERS
         ],
         "Figures": [
             panels.MediaBrowser(media_keys=[key]) for key in ("val/samples", *(f"figures/{name}" for name in _FIGURES))

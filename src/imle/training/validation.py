@@ -20,6 +20,7 @@ from imle.training.rounds import VALIDATION
 EXAMPLES, SAMPLES = 2000, 4000
 _CANDIDATES = 8  # for each input, where every example has its own
 _MOST_VALUES = 2**24
+_MOST_SURPRISE = 30  # at one value, so that a single damaged one does not decide when to stop
 
 
 def held_out_scores(sampler: Sampler, held_out: Split, seed: int, schema: Schema | None = None) -> dict[str, float]:
@@ -54,7 +55,11 @@ def _surprise(chain: Chain, held_out: Split) -> float:
     """-log of the likelihood, for each example."""
     with evaluating(chain):
         batches = held_out.at_most(EXAMPLES)[:].to(chain.means.device).split(256)
-        return torch.cat([soft_minimum(chain.log_terms(batch)) for batch in batches]).mean().item()
+        return (
+            torch.cat([soft_minimum(chain.log_terms(batch).clamp(min=-_MOST_SURPRISE)) for batch in batches])
+            .mean()
+            .item()
+        )
 
 
 class ValidationSchedule(lightning.Callback):

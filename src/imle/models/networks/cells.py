@@ -63,7 +63,7 @@ class Cells(nn.Module):
             own, offered = codes[labels[: len(codes)] == label], drawn[labels == label]
             count = max(1, min(1 + spare * len(own) // len(codes), len(own) // (_EXAMPLES_A_VALUE * own.shape[1])))
             with torch.autocast("cpu", enabled=False):
-                centres, members = _cluster(own, count)
+                centres, members = cluster(own, count)
                 handicaps, taken = _balance(offered, own, centres, members)
             for cell in members.unique().tolist():
                 cells.centres[used], cells.handicaps[used], cells.owners[used] = centres[cell], handicaps[cell], label
@@ -87,11 +87,11 @@ def _costs(codes: Tensor, centres: Tensor) -> Tensor:
     return centres.square().sum(1) - 2 * codes @ centres.T
 
 
-def _cluster(codes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def cluster(codes: Tensor, count: int, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The centres of k-means, and each code's. A centre that loses all its codes is dropped."""
     from scipy.cluster.vq import kmeans2
 
-    start = codes[torch.randperm(len(codes), generator=seeded(0))[:count]]
+    start = codes[torch.randperm(len(codes), generator=seeded(0))[:count]] if start is None else start
     with warnings.catch_warnings(action="ignore"):  # that a cluster is empty
         centres, members = kmeans2(codes.numpy(), start.numpy(), _CLUSTERING_STEPS, minit="matrix")
     used, members = torch.from_numpy(members).unique(return_inverse=True)

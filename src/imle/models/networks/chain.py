@@ -11,10 +11,12 @@ from torch.nn.functional import layer_norm, logsigmoid, silu
 
 from imle.errors import UserError
 from imle.models.condition import Condition
+from imle.models.networks.cells import cluster
 from imle.models.networks.generator import Generator, is_image
 from imle.models.networks.margins import Axis, Located, Margins
 
 _WAVES, _LEAST_SCALE, _NEVER = 16, 2e-4, -1e4
+_VALUES_A_CELL, _BEND = 20, 45
 _ALL = slice(None)
 
 
@@ -33,9 +35,9 @@ class _Layers(nn.Module):
 class Chain(Generator):
     """For each column, a network sees the earlier ones and offers samples, each with a weight and its own noise.
 
-    There is one for each of the `cells`, with logistic noise, and one without noise for each category, each spike
+    There is one for each of the `cells`, with bell-shaped noise, and one without noise for each category, each spike
     and a missing value. Of a column's two latent values, one picks a sample by its weight and the other is its noise.
-    Cells start at even quantiles of what a linear regression on the earlier columns leaves.
+    Cells start at the k-means clusters of what a linear regression on the earlier columns leaves.
 
     Args:
         schema: the data's, if it is that of a synthetic table. Without one, every value is a plain number.
@@ -49,6 +51,7 @@ class Chain(Generator):
     means: Tensor
     firsts: Tensor
     flags: Tensor
+    amplitudes: Tensor
     is_calibrated: Tensor
 
     def __init__(
@@ -57,7 +60,7 @@ class Chain(Generator):
         schema: Any = None,
         width: PositiveInt = 64,
         depth: PositiveInt = 2,
-        cells: PositiveInt = 12,
+        cells: PositiveInt = 16,
         condition: Condition | None = None,
     ) -> None:
         if is_image(shape) or condition:
@@ -70,7 +73,9 @@ class Chain(Generator):
         self.register_buffer("flags", torch.tensor([[[a.is_ordered, a.has_range]] for a in self.axes]), False)
         # What a column tells the later ones
         self.embedding = nn.Embedding.from_pretrained(0.1 * torch.randn(sum(self.sizes) + count, width), freeze=False)
-        self.frequencies = nn.Parameter(0.6 * torch.randn(count, 1, _WAVES))
+        self.frequencies = nn.Parameter(torch.logspace(-0.5, 1.3, _WAVES).repeat(count, 1, 1))
+        # Fast waves are faint, so that the prior lets only many examples use them.
+        self.register_buffer("amplitudes", self.frequencies.detach()[:1].clamp(min=1).repeat(1, 1, 2) ** -0.75, False)
         self.features = _Layers(count, 1 + 2 * _WAVES, width, 0.2)
         self.features.weight.data[:, 0] *= 8
         # What a column offers
@@ -124,12 +129,12 @@ class Chain(Generator):
             return _log_terms(offers, logits, found).transpose(0, 1)
 
     def weights(self) -> list[Tensor]:
-        """Those that are 0 in the model that it starts as, were there no noise in them."""
+        """With these at 0, the columns are related only by the regression that it starts from."""
         return [weight for name, weight in self.named_parameters() if name.endswith("weight")]
 
     @torch.no_grad()
     def start_from(self, examples: Tensor) -> None:
-        """Becomes about the Gaussian copula of these examples."""
+        """Takes the margins, a linear regression of each column on the earlier ones, and the cells."""
         self.margins.calibrate(values := examples.flatten(1).T)
         found, (count, n) = self.margins.locate(values), values.shape
         covariance = torch.atleast_2d(found.scores.cpu().double().cov(correction=0))
@@ -137,18 +142,19 @@ class Chain(Generator):
         self.start_slopes.copy_(torch.eye(count) - root.diag()[:, None] * root.inverse())
         self.spreads.copy_(root.diag()[:, None, None])
         self.means.copy_(found.scores.mean(1, keepdim=True))
-        log_weights, centres, log_scales = self.to_cells.bias[:, 0].chunk(3, 1)
-        centres.copy_(torch.special.ndtri((torch.arange(self.cells) + 0.5) / self.cells))
-        log_scales.fill_(math.log(3 / max(3, self.cells)))
+        residuals = (root.inverse().to(values) @ (found.scores - self.means)).cpu()
         for column, (_, bias) in enumerate(self._heads()):
-            counts = (torch.bincount(found.states[column], minlength=len(bias) + 1) + 0.5).log() - math.log(n)
-            bias.copy_(counts[:-1])
-            log_weights[column] = counts[-1] - math.log(self.cells)
+            shares = (torch.bincount(found.states[column], minlength=len(bias) + 1).cpu() + 0.5) / n
+            bias.copy_(shares[:-1].log())
+            own = residuals[column, found.states[column].cpu() == len(bias)]
+            self.to_cells.bias[column, 0] = _starting_cells(own, self.cells, shares[-1])
         self.is_calibrated.fill_(True)
 
     def _told(self, found: Located, at: slice) -> Tensor:
         angles = (scores := found.scores[..., None]) * self.frequencies[at]
-        features = torch.cat([scores, angles.sin(), angles.cos()], 2) * self.flags[at, :, :1]
+        features = (
+            torch.cat([scores, torch.cat([angles.sin(), angles.cos()], 2) * self.amplitudes], 2) * self.flags[at, :, :1]
+        )
         return self.embedding(found.states + self.firsts[at]) + self.features(features, at)
 
     def _state(self, seen: Tensor, at: slice) -> Tensor:
@@ -182,16 +188,43 @@ class Chain(Generator):
         if not axis.has_range:
             return values
         cell = (chosen - axis.states).clamp(min=0)[..., None]
-        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * (noise / (1 - noise)).log()
+        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * _quantile(noise)
         return values.where(chosen < axis.states, self.margins.values(scores, slice(column, column + 1)))
+
+
+def _starting_cells(residuals: Tensor, count: int, share: Tensor) -> Tensor:
+    """Their logits, centres and log scales: those of k-means' clusters, if there are values enough."""
+    even = (torch.arange(count) + 0.5) / count
+    weights, centres, scales = torch.ones(count) / count, torch.special.ndtri(even), torch.ones(count) / 4
+    if len(residuals) >= _VALUES_A_CELL * count and residuals.std() > 0.1:
+        low, high = residuals.quantile(torch.tensor([0.002, 0.998]))
+        start = (residuals.quantile(even) + low + (high - low) * even) / 2
+        found, members = cluster(residuals[:, None], count, start[:, None])
+        weights /= 100  # of those that have lost their values
+        for cell, centre in enumerate(found[:, 0]):
+            own = residuals[members == cell]
+            weights[cell], centres[cell], scales[cell] = len(own) / len(residuals), centre, own.std(correction=0) + 0.01
+    return torch.cat([(share * weights).log(), centres, scales.log()])
+
+
+def _log_between(start: Tensor, length: Tensor) -> Tensor:
+    """The noise's distribution function is sigmoid(x√(1 + x²/45)): a Gaussian's tails, but quick and stable in logs."""
+    end = start + length
+    first, second = ((1 + x.square() / _BEND).sqrt() for x in (start, end))
+    rise = length * (first + end * (start + end) / (_BEND * (first + second)))
+    return logsigmoid(end * second) + logsigmoid(-start * first) + (-torch.expm1(-rise)).log()
+
+
+def _quantile(share: Tensor) -> Tensor:
+    logit = (share / (1 - share)).log()
+    return logit / (0.5 + (0.25 + logit.square() / _BEND).sqrt()).sqrt()
 
 
 def _log_terms(offers: Sequence[Tensor], logits: Sequence[Tensor], found: Located) -> Tensor:
     """(columns, n, cells + 1). Of the samples without noise only one can be the value, and it comes last."""
     cell_logits, centres, scales = offers
     low, high, log_share = (part[..., None] for part in found[2:])
-    inside = logsigmoid((high - centres) / scales) + logsigmoid((centres - low) / scales)
-    inside = inside + (-torch.expm1((low - high) / scales)).log() + log_share.clamp(min=_NEVER)
+    inside = _log_between((low - centres) / scales, (high - low) / scales) + log_share.clamp(min=_NEVER)
     never = cell_logits.new_full([cell_logits.shape[1], 1], _NEVER)
     padded = [torch.cat([own, never], 1) if own.numel() else None for own in logits]
     exact = [never if own is None else own.gather(1, at[:, None]) for own, at in zip(padded, found.states, strict=True)]

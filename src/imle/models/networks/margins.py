@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_EDGES, _MOST_KNOTS, _FAR = 1024, 200, 50.0
+_EDGES, _KNOTS, _FAR = 1024, 100, 50.0
+_STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
 
@@ -39,7 +40,7 @@ class Located(NamedTuple):
 
 
 class Margins(nn.Module):
-    """A value's score is halfway between its normal score, which evens out tails, and the value, which keeps gaps."""
+    """From values to their states and scores, and from scores back to values. All are (columns, n)."""
 
     edges: Tensor
     scores: Tensor
@@ -108,9 +109,12 @@ def _grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
     low, high = axis.ends or (ordered[:_END_RUN].mean(), ordered[-_END_RUN:].mean())
     if not (axis.is_ordered and count and high > low):
         return np.linspace(low - 1e-9, high + 1e-9, _EDGES), np.zeros(_EDGES)
-    cuts = np.linspace(0, count, 1 + max(1, min(_MOST_KNOTS, count // _RUN))).astype(int)
+    cuts = np.linspace(0, count, 1 + max(1, count // _RUN)).astype(int)
     means = np.add.reduceat(ordered.clip(low, high), cuts[:-1]) / np.diff(cuts)
-    ranks = np.r_[0.5, (cuts[1:] + cuts[:-1]) / 2, count - 0.5] / count
+    # Of many runs, some that are even by rank, and those on both sides of each gap.
+    beside = means.searchsorted(np.linspace(low, high, _KNOTS))[:, None] - [0, 1]
+    runs = np.unique(np.append(np.linspace(0, len(means) - 1, _KNOTS).astype(int), beside).clip(0, len(means) - 1))
+    means, ranks = means[runs], np.r_[0.5, (cuts[runs] + cuts[runs + 1]) / 2, count - 0.5] / count
     knots, tie = np.unique(np.r_[low, means, high].astype(np.float32), return_inverse=True)
     normal = np.bincount(tie, torch.special.ndtri(torch.from_numpy(ranks)).numpy()) / np.bincount(tie)
     by_rank = np.interp(np.linspace(normal[0], normal[-1], _EDGES // 2), normal, knots)
@@ -119,7 +123,18 @@ def _grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         edges = low + (((edges - low) / axis.step).round() - 0.5) * axis.step
         edges[-1] += axis.step
     edges = edges.astype(np.float32).astype(float)
-    plain = ordered[~np.isin(ordered.astype(np.float32), np.float32(axis.spikes))]
-    plain = plain if len(plain) > 2 * _RUN and plain.std() else ordered
-    linear = 3 * np.arcsinh((edges - plain.mean()) / (3 * plain.std() or 1))
-    return edges, (np.interp(edges, knots, normal) + linear) / 2
+    # The outer steps reach half a step beyond the knots.
+    scores = _evened(knots.astype(float), normal)
+    beyond = np.diff(scores)[[0, -1]] / np.diff(knots)[[0, -1]] * axis.step / 2
+    knots, scores = np.r_[edges[0], knots, edges[-1]], np.r_[scores[0] - beyond[0], scores, scores[-1] + beyond[1]]
+    return edges, np.interp(edges, knots, scores)
+
+
+def _evened(knots: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Scores that rise as the normal scores do over a wide stretch. That evens out tails, but keeps gaps and peaks."""
+    lengths, middles, shares = np.diff(knots), (normal[1:] + normal[:-1]) / 2, np.diff(normal)
+    weights = shares * np.exp(-0.5 * ((middles[:, None] - middles) / _STRETCH) ** 2)
+    rises = lengths * np.exp(weights @ np.log(shares / lengths) / weights.sum(1))
+    scores = np.r_[0, np.cumsum(_LONGEST_GAP * np.arcsinh(rises / _LONGEST_GAP))]
+    some = np.interp(np.linspace(-1.5, 1.5, 31), normal, scores)
+    return (scores - some.mean()) / max(1, some.std())
