@@ -15,19 +15,20 @@ import numpy as np
 from PIL import Image
 
 HERE = Path(__file__).resolve().parent
-HELPERS = ("toy", "measure", "peers")
+HELPERS = ("toy", "measure", "peers", "table_peers")
 RUNS = {"mnist": "", "labels": "condition=label", "sharp": "condition=low_resolution"}
 ARGUMENTS = {
     "ablation": "photos",
     "conditional": "--labels labels --super-resolution sharp --branches branches.png",
     "evaluation": "--run mnist",
     "folder": "photos",
+    "synthetic": "rows.csv rows.csv",
     "matching": "--run mnist",
 }
 
 
 def write_stand_ins(place):
-    """Noise in the formats of MNIST and CIFAR-10, and in photographs."""
+    """Noise in the formats of MNIST and CIFAR-10, in photographs and in a table."""
     rng = np.random.default_rng(0)
     for name in "MNIST", "cifar-10-batches-bin", "photos":
         (place / name).mkdir()
@@ -39,6 +40,7 @@ def write_stand_ins(place):
         (place / f"cifar-10-batches-bin/{name}.bin").write_bytes(
             b"".join(bytes([i % 10]) + rng.bytes(3072) for i in range(20))
         )
+    np.savetxt(place / "rows.csv", rng.integers(2, size=(60, 3)), "%d", ",", header="a,b,c", comments="")
     for index in range(16):
         Image.fromarray(rng.integers(256, size=(80, 90, 3), dtype=np.uint8)).save(place / f"photos/{index}.jpg")
 

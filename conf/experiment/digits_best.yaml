@@ -12,9 +12,9 @@ codes:
   latent_dim: 8
   width: 128
   cells: 1  # with more, or with longer training, it starts to copy its 1,197 examples
-  spread: 1.05
+  spread: 1.15
 trainer:
-  max_epochs: 40
+  max_epochs: 24
 recipe:
   imle:
     estimator:

@@ -12,6 +12,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from imle.cli.config import PARTS
 from imle.errors import UserError
 from imle.runs.build import resolve
 
@@ -53,6 +54,8 @@ def implied_by(
         or {"model", "estimator"} & {*replaced}
     ):
         return _for_folder(draft)
+    if chosen["data"] == "digits" and not (chosen["experiment"] or replaced or _shapes_the_fit(typed)):
+        return Implied({"experiment": "digits_best"})
     if not chosen["model"] and is_table and has_target and "model" not in replaced:
         chosen["model"] = "mlp" if chosen["estimator"] == "imle" else _look(draft, "regression") or "linear"
     target = draft.get("model", {}).get("_target_") or preset(f"model/{chosen['model'] or 'gaussian'}")["_target_"]
@@ -75,6 +78,13 @@ def implied_by(
     }
     implied.is_family = bool(family)
     return implied
+
+
+def _shapes_the_fit(typed: Mapping[str, str]) -> bool:
+    """Whether anything is set that a recipe would set. A single epoch is too little for one with two fits."""
+    sections = {name.partition(".")[0] for name in typed}
+    is_single = "1" in (typed.get("trainer.max_epochs"), typed.get("trainer.max_steps"))
+    return is_single or bool(sections & {"init", "kind", "model", "codes", "estimator", "optimizer", *PARTS})
 
 
 def _asks_for_plain(chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]) -> bool:

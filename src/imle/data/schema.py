@@ -10,7 +10,7 @@ import torch
 from pydantic import PositiveInt, StrictBool
 from torch import Tensor
 
-from imle.data.support import Support
+from imle.data.support import Support, possible
 from imle.errors import UserError
 from imle.models.networks.generator import is_image
 from imle.models.networks.margins import Axis
@@ -84,10 +84,6 @@ class Column:
         low, high, *spikes = ((value - self.centre) / self.scale for value in (*support.ends, *support.spikes))
         kinds = support.has_missing, bool(support.bounds), self.kind != "category"
         return Axis(spikes, *kinds, (low, high), support.spacing / self.scale)
-
-    def possible(self, values: Tensor) -> Tensor:
-        """Decoded values (n,), each as the nearest that the column takes."""
-        return self.support.nearest(values, 2e-7 * abs(self.centre)) if self.support else values
 
     def __str__(self) -> str:
         levels = ", ".join(self.levels[:6]) + f" and {len(self.levels) - 6} more" * (len(self.levels) > 6)
@@ -211,7 +207,7 @@ class Schema:
         is_whole, is_flag = (part.to(encoded.device) for part in self._encoding[2:])
         values = centres + scales * encoded.to(self.dtype)
         if self.is_synthetic:
-            return torch.stack([column.possible(values[:, at]) for at, column in enumerate(self.columns)], 1)
+            return possible(values, [c.support for c in self.columns if c.support], [c.centre for c in self.columns])
         return values.round().clamp(0, 1).where(is_flag, values.round().where(is_whole, values))
 
     def points(self, encoded: Tensor) -> Tensor:

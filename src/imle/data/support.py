@@ -46,17 +46,21 @@ class Support:
         steps = math.floor(low / self.spacing + 1e-3), math.ceil(high / self.spacing - 1e-3)
         return steps[0] * self.step[0] / self.step[1], steps[1] * self.step[0] / self.step[1]
 
-    def nearest(self, values: Tensor, blur: float) -> Tensor:
-        """The possible value for each of these, (n,) in float64, which rounding has moved by up to `blur` near 0."""
-        if self.step:
-            values = (values * self.step[1] / self.step[0]).round() * self.step[0] / self.step[1]
-        low, high = map(values.new_tensor, self.ends)  # an export would narrow plain numbers to float32
-        values = values.where(~(values < low), low).where(~(values > high), high) + 0.0
-        if not self.spikes:
-            return values
-        spikes = values.new_tensor(self.spikes)
-        spike = spikes[(values[:, None] - spikes).abs().argmin(1)]
-        return torch.where((values - spike).abs() <= blur + 2e-7 * spike.abs(), spike, values)
+
+def possible(values: Tensor, supports: Sequence[Support], centres: Sequence[float]) -> Tensor:
+    """The nearest values (n, columns) that the columns take, for ones that went through float32 about `centres`."""
+    rows = [(*(support.step or (1, 1)), *support.ends, bool(support.step)) for support in supports]
+    step, parts, low, high, is_rounded = values.new_tensor(rows).T
+    values = torch.where(is_rounded > 0, (values * parts / step).round() * step / parts + 0.0, values)
+    values = torch.where(values < low, low, torch.where(values > high, high, values))
+    for at, (support, centre) in enumerate(zip(supports, centres, strict=True)):
+        blurs = [2e-7 * abs(spike - centre) + 1e-15 * abs(centre) for spike in support.spikes]
+        if blurs and 2 * max(blurs) >= support.spacing:  # else rounding has restored them
+            spikes, own = values.new_tensor(support.spikes), values[:, at : at + 1]
+            is_spike = (own - spikes).abs() <= values.new_tensor(blurs)
+            is_changed = is_spike.any(1, keepdim=True) & (torch.arange(len(rows), device=values.device) == at)
+            values = torch.where(is_changed, spikes[is_spike.int().argmax(1, keepdim=True)], values)
+    return values
 
 
 def _step(values: np.ndarray, unit: int) -> tuple[int, int] | None:
@@ -65,6 +69,8 @@ def _step(values: np.ndarray, unit: int) -> tuple[int, int] | None:
         return bool((np.abs(multiples - multiples.round()) <= slack * np.abs(multiples)).all())
 
     largest = float(np.abs(values).max(initial=0))
+    if largest >= 2**53:  # where every float is whole
+        return (1, 1) if is_whole(values) else None
     for parts in (unit * 10**decimals for decimals in range(_MOST_DECIMALS + 1)):
         if largest * parts >= 2**53 or (parts > unit and largest * parts > (2e6 if values.itemsize == 4 else 1e12)):
             break  # beyond, any number would pass for whole

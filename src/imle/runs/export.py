@@ -44,7 +44,8 @@ def export_model(sampler: DataSampler, path: Path) -> None:
     if numbers := label_numbers(sampler):
         plain, example = _ByNumber(plain, numbers), (example[0], example[1] + numbers[0])
     program = export_program(plain, example)
-    for node in program.graph.nodes:  # they would give away the paths of this machine
+    graphs = [module.graph for module in program.graph_module.modules() if hasattr(module, "graph")]
+    for node in (node for graph in graphs for node in graph.nodes):  # they would give away this machine's paths
         node.meta.pop("stack_trace", None)
     with replacing(path) as partial, partial.open("wb") as file:
         if ending == ".pt2":

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from imle.data.schema import Column, Schema
+from imle.data.support import possible
 from imle.errors import UserError
 from imle.models.networks.chain import Chain
 from imle.models.sampling import evaluating, seeded
@@ -61,11 +62,13 @@ def _accepted(chain: Chain, fixed: dict[int, float], n: int, rng: torch.Generato
 def _check_possible(column: Column, values: Tensor) -> None:
     assert column.support is not None
     (low, high), known = column.support.ends, values[~values.isnan()]
+    nearest = possible(known[:, None], [column.support], [column.centre])[:, 0]
     if not column.support.bounds:
-        is_possible = torch.isin(column.possible(known), known.new_tensor(column.support.spikes))
-        is_possible &= torch.isclose(column.possible(known), known)
+        is_possible = torch.isin(nearest, known.new_tensor(column.support.spikes)) & torch.isclose(nearest, known)
     else:  # the bounds lie a little inside the data's extremes
         is_possible = (known - (low + high) / 2).abs() <= 0.6 * (high - low)
+    if column.kind == "integer" and (known != known.round()).any():
+        raise UserError(f"column {column.name} takes only whole numbers")
     if not is_possible.all():
         seen = (low, high) if column.support.bounds else column.support.spikes[:20]
         shown = Schema.of_columns([column]).frame(known.new_tensor(seen))[column.name].map(str)

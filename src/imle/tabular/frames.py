@@ -12,6 +12,8 @@ from pandas.api.types import infer_dtype
 from imle.data.schema import Column, Schema
 from imle.errors import UserError
 
+_NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")
+
 
 def readable(frame: pd.DataFrame) -> pd.DataFrame:
     """Durations become seconds, and dates the time on their own clocks."""
@@ -30,9 +32,6 @@ def readable(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({str(name): plain(cells) for name, cells in frame.reset_index(drop=True).items()}, copy=False)
 
 
-_NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")
-
-
 @dataclass
 class Form:
     """Each mapping is by a column's name in the schema."""
@@ -40,7 +39,7 @@ class Form:
     schema: Schema
     names: dict[str, Any]
     dtypes: dict[str, Any]
-    levels: dict[str, pd.Series]  # as the user had them
+    levels: dict[str, pd.Series]  # by their places, as the user had them. -1 is a missing value
     contents: dict[str, str]  # of a column of objects, as pandas calls them; or where its unit stands
 
     @classmethod
@@ -52,8 +51,8 @@ class Form:
             form.contents[column.name] = infer_dtype(cells)
             if column.kind == "category":
                 places, first = np.unique(as_read[column.name].cat.codes, return_index=True)
-                form.levels[column.name] = cells.iloc[first[places >= 0]].reset_index(drop=True)
-            elif column.kind != "date" and column.unit and cells.str.contains(r"^\W*\d").mean() < 0.5:
+                form.levels[column.name] = cells.iloc[first].set_axis(places)
+            elif column.kind != "date" and column.unit and cells.str.contains(r"^\s*[+-]?[.,]?\d").mean() < 0.5:
                 form.contents[column.name] = "unit first"
         return form
 
@@ -86,5 +85,8 @@ class Form:
 def _written(cells: pd.Series, column: Column, content: str) -> pd.Series:
     if column.kind == "date":
         return cells.astype("str") if column.date_format == "ISO8601" else cells.dt.strftime(column.date_format)
-    text, gap = cells.astype("str"), " " * column.unit.isalpha()
+    step, gap = column.support and column.support.step, " " * column.unit.isalpha()
+    if step and column.kind == "number":
+        cells = cells.map(f"{{:.{len(str(step[1])) - 1}f}}".format, na_action="ignore")
+    text = cells.astype("str")
     return column.unit + gap + text if content == "unit first" else text + gap + column.unit

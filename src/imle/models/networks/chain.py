@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, logsigmoid, silu
+from torch.nn.functional import layer_norm, linear, logsigmoid, silu
 
 from imle.errors import UserError
 from imle.models.condition import Condition
 from imle.models.networks.cells import cluster
 from imle.models.networks.generator import Generator, is_image
-from imle.models.networks.margins import Axis, Located, Margins
+from imle.models.networks.margins import Axis, Columns, Located, Margins
 
 _WAVES, _LEAST_SCALE, _NEVER = 16, 2e-4, -1e4
 _VALUES_A_CELL, _BEND = 20, 45
@@ -28,7 +28,7 @@ class _Layers(nn.Module):
         self.weight = nn.Parameter(torch.randn(columns, inputs, outputs) * gain / inputs**0.5)
         self.bias = nn.Parameter(torch.zeros(columns, 1, outputs))
 
-    def forward(self, inputs: Tensor, at: slice) -> Tensor:
+    def forward(self, inputs: Tensor, at: Columns) -> Tensor:
         return torch.baddbmm(self.bias[at], inputs, self.weight[at])
 
 
@@ -50,6 +50,7 @@ class Chain(Generator):
     spreads: Tensor
     means: Tensor
     firsts: Tensor
+    order: Tensor
     flags: Tensor
     amplitudes: Tensor
     is_calibrated: Tensor
@@ -69,7 +70,8 @@ class Chain(Generator):
         super().__init__(shape, 2 * count, None)
         self.axes: Sequence[Axis] = schema.axes if schema else [Axis()] * count
         self.margins, self.cells, self.sizes = Margins(self.axes), cells, [axis.states for axis in self.axes]
-        self.register_buffer("firsts", torch.tensor([0, *(n + 1 for n in self.sizes)]).cumsum(0)[:-1, None], False)
+        self.register_buffer("firsts", torch.tensor([0, *(n + 1 for n in self.sizes[:-1])]).cumsum(0)[:, None], False)
+        self.register_buffer("order", torch.arange(count)[:, None], False)
         self.register_buffer("flags", torch.tensor([[[a.is_ordered, a.has_range]] for a in self.axes]), False)
         # What a column tells the later ones
         self.embedding = nn.Embedding.from_pretrained(0.1 * torch.randn(sum(self.sizes) + count, width), freeze=False)
@@ -91,28 +93,35 @@ class Chain(Generator):
         self.register_buffer("is_calibrated", torch.tensor(False))
 
     def forward(self, latents: Tensor, conditions: None = None) -> Tensor:
-        return self.draw(latents)[0]
+        if not torch.compiler.is_exporting():
+            return self.draw(latents)[0]
+        # As a loop, since a graph with a copy of its body for each column takes minutes to convert.
+        uniform, seen, scores = self._start(latents)
+
+        def body(at: Tensor, seen: Tensor, scores: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+            values = self._pick(*self._offered(seen, scores, at, max(self.sizes) or 1), uniform[at][0], at)
+            seen, scores = self._tell(seen, scores, self.margins.locate(values, at), at)
+            return at + 1, seen, scores, rows.index_put([at], values)
+
+        start = self.firsts.new_zeros(1), seen, scores, torch.zeros_like(scores)
+        rows = torch.while_loop(lambda at, *_: at.sum() < len(self.sizes), body, start)[-1]
+        return rows.T.unflatten(1, self.shape)
 
     def draw(self, latents: Tensor, fixed: dict[int, float] | None = None) -> tuple[Tensor, Tensor]:
         """Rows in which some columns may be `fixed`, and for each row the log-likelihood of those."""
-        uniform = (0.5 + 0.5 * torch.erf(latents.float().T * 0.5**0.5)).clamp(1e-7, 1 - 1e-7)
-        log_likelihoods, seen = torch.zeros_like(uniform[0]), torch.zeros_like(uniform[:1, :, None])
-        rows, scores, slopes = [], [], self._slopes()
-        for column, head in enumerate(self._heads()):
-            at = slice(column, column + 1)
-            state = self._state(seen, at)
-            trend = slopes[at, :column] @ torch.cat(scores) if column else torch.zeros_like(uniform[:1])
-            offers, logits = self._offers(state, trend, at), torch.addmm(head[1], state[0], head[0].T)
-            if fixed and column in fixed:
-                values = torch.full_like(uniform[:1], fixed[column])
+        uniform, seen, scores = self._start(latents)
+        rows, log_likelihoods = [], torch.zeros_like(scores[0])
+        for column, size in enumerate(self.sizes):
+            at, is_fixed = slice(column, column + 1), column in (fixed or ())
+            offers, logits = self._offered(seen, scores, at, size)
+            if fixed and is_fixed:
+                rows.append(torch.full_like(scores[:1], fixed[column]))
             else:
-                values = self._pick(offers, logits, *uniform[2 * column : 2 * column + 2], column)
-            found = self.margins.locate(values, at)
-            if fixed and column in fixed:
-                log_likelihoods = log_likelihoods + _log_terms(offers, [logits], found).logsumexp(2)[0]
-            seen = seen + self._told(found, at)
-            rows.append(values)
-            scores.append(found.scores - self.means[at])
+                rows.append(self._pick(offers, logits, uniform[column], at))
+            found = self.margins.locate(rows[-1], at)
+            if is_fixed:
+                log_likelihoods += _log_terms(offers, [logits], found).logsumexp(2)[0]
+            seen, scores = self._tell(seen, scores, found, at)
         return torch.cat(rows).T.unflatten(1, self.shape), log_likelihoods
 
     def log_terms(self, examples: Tensor) -> Tensor:
@@ -121,7 +130,7 @@ class Chain(Generator):
             found = self.margins.locate(examples.flatten(1).T)
             told = self._told(found, _ALL)
             states = self._state(told.cumsum(0) - told, _ALL)
-            offers = self._offers(states, self._slopes() @ (found.scores - self.means), _ALL)
+            offers = self._offers(states, self._slopes(_ALL) @ (found.scores - self.means), _ALL)
             logits = [
                 torch.addmm(bias, state, weight.T) if len(bias) else state.new_empty(len(state), 0)
                 for (weight, bias), state in zip(self._heads(), states.unbind(), strict=True)
@@ -150,27 +159,27 @@ class Chain(Generator):
             self.to_cells.bias[column, 0] = _starting_cells(own, self.cells, shares[-1])
         self.is_calibrated.fill_(True)
 
-    def _told(self, found: Located, at: slice) -> Tensor:
+    def _told(self, found: Located, at: Columns) -> Tensor:
         angles = (scores := found.scores[..., None]) * self.frequencies[at]
         features = (
             torch.cat([scores, torch.cat([angles.sin(), angles.cos()], 2) * self.amplitudes], 2) * self.flags[at, :, :1]
         )
         return self.embedding(found.states + self.firsts[at]) + self.features(features, at)
 
-    def _state(self, seen: Tensor, at: slice) -> Tensor:
+    def _state(self, seen: Tensor, at: Columns) -> Tensor:
         state = seen + self.places[at]
         for layer in self.hidden:
             state = state + silu(layer(layer_norm(state, state.shape[2:]), at))
         return state
 
-    def _slopes(self) -> Tensor:
-        return (self.start_slopes + 0.1 * self.slope_weight).tril(-1)
+    def _slopes(self, at: Columns) -> Tensor:
+        return (self.start_slopes[at] + 0.1 * self.slope_weight[at]) * (self.order[at] > self.order[:, 0])
 
     def _heads(self) -> list[tuple[Tensor, Tensor]]:
         weights, biases = (part[: sum(self.sizes)].split(self.sizes) for part in (self.state_weight, self.state_bias))
         return list(zip(weights, biases, strict=True))
 
-    def _offers(self, state: Tensor, trend: Tensor, at: slice) -> tuple[Tensor, Tensor, Tensor]:
+    def _offers(self, state: Tensor, trend: Tensor, at: Columns) -> tuple[Tensor, Tensor, Tensor]:
         """The cells' logits, centres and scales."""
         logits, centres, log_scales = self.to_cells(state, at).float().chunk(3, 2)
         return (
@@ -179,17 +188,36 @@ class Chain(Generator):
             self.spreads[at] * log_scales.clamp(-7, 3).exp() + _LEAST_SCALE,
         )
 
-    def _pick(self, offers: Sequence[Tensor], logits: Tensor, choice: Tensor, noise: Tensor, column: int) -> Tensor:
-        axis, (cell_logits, centres, scales) = self.axes[column], offers
-        below = torch.cat([logits.float(), *cell_logits[: axis.has_range]], 1).softmax(1).cumsum(1)[:, :-1]
-        chosen = (below < choice[:, None]).sum(1)[None]
-        values = self.margins.spikes[column][chosen.clamp(max=len(axis.spikes))]
-        values = values.where(chosen < len(axis.spikes), torch.nan)
-        if not axis.has_range:
-            return values
-        cell = (chosen - axis.states).clamp(min=0)[..., None]
-        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * _quantile(noise)
-        return values.where(chosen < axis.states, self.margins.values(scores, slice(column, column + 1)))
+    def _start(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Uniform draws (columns, 2, n); and what no column has told yet, and no column's score."""
+        uniform = (0.5 + 0.5 * torch.erf(latents.float().T * 0.5**0.5)).clamp(1e-7, 1 - 1e-7).unflatten(0, (-1, 2))
+        n = latents.shape[0]
+        return uniform, uniform.new_zeros(1, n, self.places.shape[2]), uniform.new_zeros(len(self.sizes), n)
+
+    def _offered(self, seen: Tensor, scores: Tensor, at: Columns, size: int) -> tuple[Sequence[Tensor], Tensor]:
+        """One column's cells, and `size` logits of which its states take the first."""
+        state, places = self._state(seen, at), torch.arange(size, device=seen.device)
+        own = (self.firsts[at] - self.order[at] + places)[0].clamp(max=self.state_bias.shape[0] - 1)
+        logits = linear(state[0], self.state_weight[own], self.state_bias[own]).float()
+        return self._offers(state, self._slopes(at) @ scores, at), logits.where(
+            places < self.margins.others[at], _NEVER
+        )
+
+    def _pick(self, offers: Sequence[Tensor], logits: Tensor, uniform: Tensor, at: Columns) -> Tensor:
+        cell_logits, centres, scales = offers
+        below = torch.cat([cell_logits[0], logits], 1).softmax(1).cumsum(1)[:, :-1]
+        chosen = (below < uniform[0][:, None]).sum(1)[None]
+        cell, spikes = chosen.clamp(max=self.cells - 1)[..., None], self.margins.spikes[at]
+        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * _quantile(uniform[1])
+        # Rounding may carry a choice past the last state.
+        state = torch.minimum(chosen - self.cells, self.margins.others[at] - 1)
+        exact = spikes.gather(1, state.clamp(min=0))
+        return torch.where(state < 0, self.margins.values(scores, at), exact.where(exact < torch.inf, torch.nan))
+
+    def _tell(self, seen: Tensor, scores: Tensor, found: Located, at: Columns) -> tuple[Tensor, Tensor]:
+        place, score = [self.order[at][0]], found.scores - self.means[at]
+        scores = scores.index_put(place, score) if torch.compiler.is_exporting() else scores.index_put_(place, score)
+        return seen + self._told(found, at), scores
 
 
 def _starting_cells(residuals: Tensor, count: int, share: Tensor) -> Tensor:

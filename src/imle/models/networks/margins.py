@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 _EDGES, _KNOTS, _FAR = 1024, 100, 50.0
+Columns = slice | Tensor
+
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
@@ -62,7 +64,7 @@ class Margins(nn.Module):
         for at, (axis, column) in enumerate(zip(self.axes, values.double().numpy(force=True), strict=True)):
             self.edges[at], self.scores[at] = map(torch.from_numpy, _grid(np.sort(column[~np.isnan(column)]), axis))
 
-    def locate(self, values: Tensor, at: slice = slice(None)) -> Located:
+    def locate(self, values: Tensor, at: Columns = slice(None)) -> Located:
         spikes, edges, scores, steps, others = (
             table[at] for table in (self.spikes, self.edges, self.scores, self.steps, self.others)
         )
@@ -82,7 +84,7 @@ class Margins(nn.Module):
             share.log(),
         )
 
-    def values(self, scores: Tensor, at: slice) -> Tensor:
+    def values(self, scores: Tensor, at: Columns) -> Tensor:
         interval = _interval(self.scores[at], scores)
         (low, high), (start, end) = (
             [table[at].gather(1, interval + side) for side in (0, 1)] for table in (self.scores, self.edges)
