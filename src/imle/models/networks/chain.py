@@ -17,7 +17,7 @@ from imle.models.networks.margins import Axis, Columns, Located, Margins
 
 _WAVES, _LEAST_SCALE, _NEVER = 16, 2e-4, -1e4
 _VALUES_A_CELL, _BEND = 20, 45
-_ALL = slice(None)
+_BLOCK = 24  # columns at a time, which then stay in the cache
 
 
 class _Layers(nn.Module):
@@ -128,14 +128,17 @@ class Chain(Generator):
         """log w_j + log p(x | sample j) for each column x: (n, columns, samples). Earlier columns are the example's."""
         with torch.autocast(examples.device.type, enabled=False):
             found = self.margins.locate(examples.flatten(1).T)
-            told = self._told(found, _ALL)
-            states = self._state(told.cumsum(0) - told, _ALL)
-            offers = self._offers(states, self._slopes(_ALL) @ (found.scores - self.means), _ALL)
-            logits = [
-                torch.addmm(bias, state, weight.T) if len(bias) else state.new_empty(len(state), 0)
-                for (weight, bias), state in zip(self._heads(), states.unbind(), strict=True)
-            ]
-            return _log_terms(offers, logits, found).transpose(0, 1)
+            trends, heads = self._slopes(slice(None)) @ (found.scores - self.means), self._heads()
+            seen, terms = trends.new_zeros(()), []
+            for at in (slice(start, start + _BLOCK) for start in range(0, len(heads), _BLOCK)):
+                own = Located(*(part[at] for part in found))
+                told = self._told(own, at)
+                earlier = told.new_ones(len(told), len(told)).tril(-1) @ told.flatten(1)  # quicker than cumsum
+                states = self._state(seen + earlier.view_as(told), at)
+                logits = [linear(state, *head) for state, head in zip(states.unbind(), heads[at], strict=True)]
+                terms.append(_log_terms(self._offers(states, trends[at], at), logits, own))
+                seen = seen + told.sum(0)
+            return torch.cat(terms).transpose(0, 1)
 
     def weights(self) -> list[Tensor]:
         """With these at 0, the columns are related only by the regression that it starts from."""
