@@ -1,5 +1,5 @@
 # @package _global_
-# What `make run` runs: IMLE in a learned code space, in ten seconds.
+# What `make run` and `python train.py` alone run: IMLE in a learned code space, in ten seconds.
 defaults:
   - override /data: digits
   - override /codes: learned

@@ -48,6 +48,12 @@ def own(tmp_path, monkeypatch):
         (f"{TABLE} data.target=crop model=poisson", "PoissonRegression", "MMDRegressor"),
         (f"{TABLE} data.target=soil", "Logistic", "MMDClassifier"),
         (f"{TABLE} data.target=crop model=mlp", "MLP", "IMLE"),
+        (f"{TABLE} model=mlp model.width=32", "Chain", "IMLE"),
+        (f"{TABLE} model=mlp estimator=mmd", "MLP", "MMD"),
+        (f"{TABLE} model=mlp estimator.kernel=laplace", "MLP", "MMD"),
+        ("data=mixture", "Chain", "IMLE"),
+        ("data=mixture loss=squared", "MLP", "IMLE"),
+        ("data=mixture estimator.pool_size=9", "MLP", "IMLE"),
     ],
 )
 def test_cfg_names_the_classes_and_only_their_settings(command, capsys, arguments, model, estimator):
@@ -57,12 +63,17 @@ def test_cfg_names_the_classes_and_only_their_settings(command, capsys, argument
         kind = resolve(config[section].pop("_target_"), "")
         assert kind.__name__ == name
         assert config[section].keys() <= inspect.signature(kind).parameters.keys()
-    assert ("trainer" in config) == (model == "MLP")
+    assert ("trainer" in config) == (model in ("MLP", "Chain"))
+
+
+def test_the_digits_take_their_best_recipe_unless_the_fit_is_set():
+    assert compose("seed=1") | {"overrides": []} == compose("seed=1", "experiment=digits_best") | {"overrides": []}
+    assert not compose("trainer.max_epochs=1")["codes"]
 
 
 def test_a_users_data_get_the_defaults_of_their_kind(own):
     for reader, like in ("pictures", "data=digits"), ("points", "data=mixture"):
-        mine, ours = compose("data=mnist", f"data._target_=own_parts.{reader}", "model=mlp"), compose(like)
+        mine, ours = compose("data=mnist", f"data._target_=own_parts.{reader}", "model=mlp"), compose(like, "model=mlp")
         assert mine["data"] == {"_target_": f"own_parts.{reader}"}
         assert [mine[name] for name in ("estimator", "trainer")] == [ours[name] for name in ("estimator", "trainer")]
     assert compose("data=own_parts.points", "data.count=5")["data"] == {"_target_": "own_parts.points", "count": 5}

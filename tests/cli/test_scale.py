@@ -79,4 +79,4 @@ def test_a_job_returns_its_score_for_a_sweeper(train, tmp_path, monkeypatch):
         "imle.cli.train.SweepTable.on_job_end", lambda *_, job_return, **__: returned.append(job_return.return_value)
     )
     train(tmp_path, "-m", *SMALL, "seed=0,1")
-    assert returned == [RunFolder(tmp_path / f"seed={job}").read_scores()["val/match_distance"] for job in "01"]
+    assert returned == [RunFolder(tmp_path / f"seed={job}").read_scores()["val/discrepancy"] for job in "01"]

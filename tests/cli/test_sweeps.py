@@ -23,9 +23,9 @@ def test_jobs_are_named_by_their_settings_and_compared_with_real_data(train, tmp
     scores = [RunFolder(tmp_path / name).read_scores() for name in names]
     assert [float(row["test/parzen"]) for row in summary(tmp_path)] == [job["test/parzen"] for job in scores]
     table = capsys.readouterr().out.rpartition("\njob ")[2].splitlines()
-    assert re.match(r" *status +val/match_distance +parzen", table[0])
+    assert re.match(r" *status +val/discrepancy +parzen", table[0])
     assert re.match(r" *better is +lower +higher", table[1])
-    best = min(range(4), key=lambda job: scores[job]["val/match_distance"])
+    best = min(range(4), key=lambda job: scores[job]["val/discrepancy"])
     assert [line.split()[2].endswith("*") for line in table[2:6]] == [job == best for job in range(4)]
     assert table[6].split()[:3] == ["real", "data", f"{scores[0]['real/parzen']:.3g}"]
 

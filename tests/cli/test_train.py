@@ -28,13 +28,15 @@ OF_TABLES = {
     *(f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator", "linear", "logistic", "copula")),
     *(f"estimator={name}" for name in ("mmd_bayes", "posterior_bootstrap", "ks", "yatracos", "rho")),
 }
+OF_POINTS = ("kind=points", "kind=table", "loss=soft_minimum", "model=chain")
 OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
 
 
 @pytest.mark.parametrize(
     "option",
     [
-        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu"}),
+        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu", *OF_POINTS}),
+        *(f"{option} data=mixture" for option in OF_POINTS),
         "estimator=gan data=mixture",
         "estimator=gan data=cifar10 model=conv20",
         "estimator=gan experiment=mnist_best",
@@ -123,7 +125,7 @@ def test_the_reports_command_gives_the_same_model(digits_run, command, tmp_path,
 
 def test_the_best_checkpoint_is_kept_beside_the_last(train, tmp_path, monkeypatch):
     distances = iter([5.0, 2.0, 3.0])
-    monkeypatch.setattr(IMLE, "validate", lambda *_: {"val/match_distance": next(distances)})
+    monkeypatch.setattr(IMLE, "validate", lambda *_: {"val/discrepancy": next(distances), "val/match_distance": 1.0})
     folder = RunFolder(train(tmp_path))
     assert [folder.read_checkpoint(name)["global_step"] for name in ("best", "last")] == [8, 12]
 

@@ -1,9 +1,12 @@
+from functools import partial
+
 import lightning
 import pytest
 import torch
 
 import imle
 from imle.models import MLP
+from imle.training.trainer import make_trainer
 
 
 def fit(estimator, data, epochs):
@@ -63,3 +66,13 @@ def test_each_label_gets_its_own_examples():
     data = imle.DataModule(labels[:, None] - 1 + 0.05 * torch.randn(300, 1), conditions=labels)
     sampler = fit(imle.IMLE(MLP((1,), 1, 32, condition=data.condition), pool_size=6), data, 20).sampler
     assert [sampler.sample(99, label=label).median() for label in range(3)] == pytest.approx([-1, 0, 1], abs=0.1)
+
+
+@pytest.mark.parametrize("strays", [False, True])
+def test_copies_of_one_example_draw_in_every_sample_only_with_strays(strays):
+    model = torch.nn.Sequential(torch.nn.Linear(4, 32), torch.nn.ReLU(), torch.nn.Linear(32, 3))
+    adam = partial(torch.optim.Adam, lr=0.01)
+    estimator = imle.IMLE(model, pool_size=96, steps=12, batch_size=16, optimizer=adam, strays=strays)
+    make_trainer({"accelerator": "cpu", "max_epochs": 20}, False, []).fit(estimator, imle.DataModule(torch.ones(40, 3)))
+    share = ((estimator.sampler.sample(500, 0) - 1).norm(dim=1) < 0.1).float().mean()
+    assert share > 0.95 if strays else share < 0.5

@@ -111,6 +111,9 @@ def test_modes_count_only_where_samples_gather():
     def score(samples):
         return scored(ModeCoverage(splits.modes, splits.mode_scale, real), samples)
 
-    assert score(real) == pytest.approx({"modes_covered": 25, "on_mode": 1 - math.exp(-4.5)}, abs=0.005)
+    assert score(real) == pytest.approx(
+        {"modes_covered": 25, "on_mode": 1 - math.exp(-4.5), "share_error": 0}, abs=0.005
+    )
+    assert score(real[real[:, 0] < 3])["share_error"] == pytest.approx(0.2, abs=0.015)
     assert score(real[real[:, 0] < 3])["modes_covered"] == 20
     assert score(10 * torch.rand(10_000, 2) - 5)["modes_covered"] == 0

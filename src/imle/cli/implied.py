@@ -22,10 +22,8 @@ CHAIN = "imle.models.Chain"
 _OF_PLAIN = (
     *("codes", "condition", "distance", "matcher", "rejection", "rematching", "loss.penalty", "loss.scale"),
     *("loss.every_stage", "model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
-    *(
-        f"estimator.{name}"
-        for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays", "kernel", "bandwidth")
-    ),
+    *(f"estimator.{name}" for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays")),
+    *("estimator.kernel", "estimator.bandwidth"),
 )
 
 
@@ -81,10 +79,8 @@ def implied_by(
 
 
 def _shapes_the_fit(typed: Mapping[str, str]) -> bool:
-    """Whether anything is set that a recipe would set. A single epoch is too little for one with two fits."""
-    sections = {name.partition(".")[0] for name in typed}
-    is_single = "1" in (typed.get("trainer.max_epochs"), typed.get("trainer.max_steps"))
-    return is_single or bool(sections & {"init", "kind", "model", "codes", "estimator", "optimizer", *PARTS})
+    sections = {name.partition(".")[0] for name in typed if name != "trainer.accelerator"}
+    return bool(sections & {"init", "kind", "condition", "model", "codes", "estimator", "optimizer", "trainer", *PARTS})
 
 
 def _asks_for_plain(chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]) -> bool:

@@ -1,5 +1,6 @@
 """Examples, with their labels and conditions."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -137,7 +138,8 @@ def recode(encoded: Tensor, old: Schema, new: Schema) -> Tensor:
     if old.columns == new.columns:
         return encoded
     values = old.decode(encoded.cpu()).double()
-    if old.columns and new.columns and old.value_names != new.value_names:
+    layouts = ([(column.name, [*column.levels], column.has_indicators) for column in s.columns] for s in (old, new))
+    if old.columns and new.columns and operator.ne(*layouts):
         from imle.data.table_reader import read_values
 
         values = read_values(old.frame(values.numpy()), new)

@@ -95,8 +95,9 @@ class Splits:
         return replace(splits.map(lambda split: split.relabelled(places)), label_names=names)
 
     def check_fits(self, model: Sampler) -> None:
-        if self.schema.is_synthetic and not any(isinstance(module, Chain) for module in model.model.modules()):
-            raise UserError("a table that is read as synthetic needs a Chain")
+        chains = [module.axes for module in model.model.modules() if isinstance(module, Chain)]
+        if self.schema.is_synthetic and chains != [self.schema.axes]:
+            raise UserError("a table that is read as synthetic needs Chain(splits.shape, splits.schema)")
         for column in (column for column in self.schema.columns if column.has_indicators):
             advice = "try model=logistic" if self.schema.given else f"try model=chain, or data.exclude=[{column.name}]"
             raise UserError(f"column {column.name} holds text, and this network draws numbers: {advice}")

@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
+from PIL.Image import Image
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from imle.data.schema import Kind
 from imle.data.split import joined
+from imle.data.splits import Splits
 from imle.data.tables import table
 from imle.errors import UserError
 from imle.methods.imle import IMLE
@@ -23,9 +25,10 @@ from imle.runs.build import checked_settings
 from imle.runs.saving import save_run
 from imle.tabular.frames import Form, readable
 from imle.training.datamodule import DataModule
+from imle.training.judging import evaluate, figures
 from imle.training.trainer import make_trainer
 
-_FEWEST_ROWS = 12
+_FEWEST_ROWS = 12  # four of which are held out
 
 
 class Synthesizer(BaseEstimator):
@@ -67,7 +70,7 @@ class Synthesizer(BaseEstimator):
         if len(frame) < _FEWEST_ROWS or not isinstance(self.max_epochs, int) or self.max_epochs < 1:
             raise UserError(f"it takes at least {_FEWEST_ROWS} rows, and a whole number of epochs from 1")
         reading = {"exclude": self.exclude, "kinds": self.kinds, "day_first": self.day_first}
-        data = table(readable(frame), totals="keep", match_case=True, synthetic=True, **reading)  # type: ignore[arg-type]
+        data = _read(frame, **reading)
         assert data.table is not None
         trainer = make_trainer(
             {"accelerator": self.accelerator, "devices": 1, "max_epochs": self.max_epochs}, False, []
@@ -87,7 +90,7 @@ class Synthesizer(BaseEstimator):
                 seed=seed,
             )
             trainer.limit_val_batches = 0  # it measures by itself what it stops on
-            trainer.fit(estimator, datamodule=DataModule(replace(data, train=joined([data.train, data.test]))))
+            trainer.fit(estimator, datamodule=DataModule(data))
         self.sampler_, self.n_epochs_ = estimator.sampler, trainer.current_epoch
         self._form = Form.of(frame, data.table.frame, data.schema)
         self.columns_ = list(self._form.names.values())
@@ -100,10 +103,26 @@ class Synthesizer(BaseEstimator):
         given = self._form.as_read(fixed) if fixed else None
         return self._form.restored(self.sampler_.frame(n, _seed(random_state), given))
 
+    def evaluate(self, X: Any, target: Any = None) -> dict[str, float]:
+        """A run's scores, each beside real rows'. X is the table that was fitted, whose held-out rows are the test."""
+        check_is_fitted(self)
+        return evaluate(self.sampler_, _read(pd.DataFrame(X), like=self.sampler_.schema), target=target)
+
+    def figures(self, X: Any) -> dict[str, Image]:
+        """A run's figures, by their names: `columns`, `pairs` and `samples`."""
+        check_is_fitted(self)
+        return figures(self.sampler_, _read(pd.DataFrame(X), like=self.sampler_.schema))
+
     def save(self, path: str | Path) -> None:
         """Writes a run folder that `imle.load`, `imle-sample` and `imle-export` open."""
         check_is_fitted(self)
         save_run(path, self.sampler_, "IMLE")
+
+
+def _read(frame: pd.DataFrame, **settings: Any) -> Splits:
+    """The rows that a run would keep for its test are trained on."""
+    data = table(readable(frame), totals="keep", match_case=True, synthetic=True, **settings)
+    return replace(data, train=joined([data.train, data.test]), test=data.test.subset(slice(0)))
 
 
 def _seed(random_state: Any) -> int:

@@ -7,16 +7,15 @@ from typing import Any
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, linear, logsigmoid, silu
+from torch.nn.functional import layer_norm, linear, silu
 
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.networks.cells import cluster
 from imle.models.networks.generator import Generator, is_image
 from imle.models.networks.margins import Axis, Columns, Located, Margins
+from imle.models.networks.offers import NEVER, Offers, starting_cells
 
-_WAVES, _LEAST_SCALE, _NEVER = 16, 2e-4, -1e4
-_VALUES_A_CELL, _BEND = 20, 45
+_WAVES, _LEAST_SCALE = 16, 2e-4
 _BLOCK = 24  # columns at a time, which then stay in the cache
 
 
@@ -43,15 +42,15 @@ class Chain(Generator):
         schema: the data's, if it is that of a synthetic table. Without one, every value is a plain number.
         width, depth: of each column's network.
 
-    >>> IMLE(Chain(data.shape, data.schema), patience=8)  # doctest: +SKIP
+    >>> IMLE(Chain(splits.shape, splits.schema), patience=6)  # doctest: +SKIP
     """
 
     start_slopes: Tensor
     spreads: Tensor
     means: Tensor
-    firsts: Tensor
+    firsts: Tensor  # each column's first row of the embedding
     order: Tensor
-    flags: Tensor
+    flags: Tensor  # whether a column is ordered, and whether it has cells
     amplitudes: Tensor
     is_calibrated: Tensor
 
@@ -120,7 +119,7 @@ class Chain(Generator):
                 rows.append(self._pick(offers, logits, uniform[column], at))
             found = self.margins.locate(rows[-1], at)
             if is_fixed:
-                log_likelihoods += _log_terms(offers, [logits], found).logsumexp(2)[0]
+                log_likelihoods += offers.log_terms([logits], found).logsumexp(2)[0]
             seen, scores = self._tell(seen, scores, found, at)
         return torch.cat(rows).T.unflatten(1, self.shape), log_likelihoods
 
@@ -136,7 +135,7 @@ class Chain(Generator):
                 earlier = told.new_ones(len(told), len(told)).tril(-1) @ told.flatten(1)  # quicker than cumsum
                 states = self._state(seen + earlier.view_as(told), at)
                 logits = [linear(state, *head) for state, head in zip(states.unbind(), heads[at], strict=True)]
-                terms.append(_log_terms(self._offers(states, trends[at], at), logits, own))
+                terms.append(self._offers(states, trends[at], at).log_terms(logits, own))
                 seen = seen + told.sum(0)
             return torch.cat(terms).transpose(0, 1)
 
@@ -159,14 +158,13 @@ class Chain(Generator):
             shares = (torch.bincount(found.states[column], minlength=len(bias) + 1).cpu() + 0.5) / n
             bias.copy_(shares[:-1].log())
             own = residuals[column, found.states[column].cpu() == len(bias)]
-            self.to_cells.bias[column, 0] = _starting_cells(own, self.cells, shares[-1])
+            self.to_cells.bias[column, 0] = starting_cells(own, self.cells, shares[-1])
         self.is_calibrated.fill_(True)
 
     def _told(self, found: Located, at: Columns) -> Tensor:
         angles = (scores := found.scores[..., None]) * self.frequencies[at]
-        features = (
-            torch.cat([scores, torch.cat([angles.sin(), angles.cos()], 2) * self.amplitudes], 2) * self.flags[at, :, :1]
-        )
+        waves = torch.cat([angles.sin(), angles.cos()], 2) * self.amplitudes
+        features = torch.cat([scores, waves], 2) * self.flags[at, :, :1]
         return self.embedding(found.states + self.firsts[at]) + self.features(features, at)
 
     def _state(self, seen: Tensor, at: Columns) -> Tensor:
@@ -182,11 +180,10 @@ class Chain(Generator):
         weights, biases = (part[: sum(self.sizes)].split(self.sizes) for part in (self.state_weight, self.state_bias))
         return list(zip(weights, biases, strict=True))
 
-    def _offers(self, state: Tensor, trend: Tensor, at: Columns) -> tuple[Tensor, Tensor, Tensor]:
-        """The cells' logits, centres and scales."""
+    def _offers(self, state: Tensor, trend: Tensor, at: Columns) -> Offers:
         logits, centres, log_scales = self.to_cells(state, at).float().chunk(3, 2)
-        return (
-            logits.where(self.flags[at, :, 1:], _NEVER),
+        return Offers(
+            logits.where(self.flags[at, :, 1:], NEVER),
             (self.means[at] + trend)[..., None] + self.spreads[at] * centres,
             self.spreads[at] * log_scales.clamp(-7, 3).exp() + _LEAST_SCALE,
         )
@@ -197,68 +194,22 @@ class Chain(Generator):
         n = latents.shape[0]
         return uniform, uniform.new_zeros(1, n, self.places.shape[2]), uniform.new_zeros(len(self.sizes), n)
 
-    def _offered(self, seen: Tensor, scores: Tensor, at: Columns, size: int) -> tuple[Sequence[Tensor], Tensor]:
+    def _offered(self, seen: Tensor, scores: Tensor, at: Columns, size: int) -> tuple[Offers, Tensor]:
         """One column's cells, and `size` logits of which its states take the first."""
         state, places = self._state(seen, at), torch.arange(size, device=seen.device)
         own = (self.firsts[at] - self.order[at] + places)[0].clamp(max=self.state_bias.shape[0] - 1)
         logits = linear(state[0], self.state_weight[own], self.state_bias[own]).float()
-        return self._offers(state, self._slopes(at) @ scores, at), logits.where(
-            places < self.margins.others[at], _NEVER
-        )
+        logits = logits.where(places < self.margins.others[at], NEVER)
+        return self._offers(state, self._slopes(at) @ scores, at), logits
 
-    def _pick(self, offers: Sequence[Tensor], logits: Tensor, uniform: Tensor, at: Columns) -> Tensor:
-        cell_logits, centres, scales = offers
-        below = torch.cat([cell_logits[0], logits], 1).softmax(1).cumsum(1)[:, :-1]
-        chosen = (below < uniform[0][:, None]).sum(1)[None]
-        cell, spikes = chosen.clamp(max=self.cells - 1)[..., None], self.margins.spikes[at]
-        scores = centres.gather(2, cell)[..., 0] + scales.gather(2, cell)[..., 0] * _quantile(uniform[1])
+    def _pick(self, offers: Offers, logits: Tensor, uniform: Tensor, at: Columns) -> Tensor:
+        chosen, scores = offers.pick(logits, *uniform.unbind())
         # Rounding may carry a choice past the last state.
         state = torch.minimum(chosen - self.cells, self.margins.others[at] - 1)
-        exact = spikes.gather(1, state.clamp(min=0))
+        exact = self.margins.spikes[at].gather(1, state.clamp(min=0))
         return torch.where(state < 0, self.margins.values(scores, at), exact.where(exact < torch.inf, torch.nan))
 
     def _tell(self, seen: Tensor, scores: Tensor, found: Located, at: Columns) -> tuple[Tensor, Tensor]:
         place, score = [self.order[at][0]], found.scores - self.means[at]
         scores = scores.index_put(place, score) if torch.compiler.is_exporting() else scores.index_put_(place, score)
         return seen + self._told(found, at), scores
-
-
-def _starting_cells(residuals: Tensor, count: int, share: Tensor) -> Tensor:
-    """Their logits, centres and log scales: those of k-means' clusters, if there are values enough."""
-    even = (torch.arange(count) + 0.5) / count
-    weights, centres, scales = torch.ones(count) / count, torch.special.ndtri(even), torch.ones(count) / 4
-    if len(residuals) >= _VALUES_A_CELL * count and residuals.std() > 0.1:
-        low, high = residuals.quantile(torch.tensor([0.002, 0.998]))
-        start = (residuals.quantile(even) + low + (high - low) * even) / 2
-        found, members = cluster(residuals[:, None], count, start[:, None])
-        weights /= 100  # of those that have lost their values
-        for cell, centre in enumerate(found[:, 0]):
-            own = residuals[members == cell]
-            weights[cell], centres[cell], scales[cell] = len(own) / len(residuals), centre, own.std(correction=0) + 0.01
-    return torch.cat([(share * weights).log(), centres, scales.log()])
-
-
-def _log_between(start: Tensor, length: Tensor) -> Tensor:
-    """The noise's distribution function is sigmoid(x√(1 + x²/45)): a Gaussian's tails, but quick and stable in logs."""
-    end = start + length
-    first, second = ((1 + x.square() / _BEND).sqrt() for x in (start, end))
-    rise = length * (first + end * (start + end) / (_BEND * (first + second)))
-    return logsigmoid(end * second) + logsigmoid(-start * first) + (-torch.expm1(-rise)).log()
-
-
-def _quantile(share: Tensor) -> Tensor:
-    logit = (share / (1 - share)).log()
-    return logit / (0.5 + (0.25 + logit.square() / _BEND).sqrt()).sqrt()
-
-
-def _log_terms(offers: Sequence[Tensor], logits: Sequence[Tensor], found: Located) -> Tensor:
-    """(columns, n, cells + 1). Of the samples without noise only one can be the value, and it comes last."""
-    cell_logits, centres, scales = offers
-    low, high, log_share = (part[..., None] for part in found[2:])
-    inside = _log_between((low - centres) / scales, (high - low) / scales) + log_share.clamp(min=_NEVER)
-    never = cell_logits.new_full([cell_logits.shape[1], 1], _NEVER)
-    padded = [torch.cat([own, never], 1) if own.numel() else None for own in logits]
-    exact = [never if own is None else own.gather(1, at[:, None]) for own, at in zip(padded, found.states, strict=True)]
-    totals = torch.stack([own.logsumexp(1, keepdim=True) if own.numel() else never for own in logits])
-    total = torch.cat([cell_logits, totals], 2).logsumexp(2, keepdim=True)
-    return torch.cat([cell_logits + inside, torch.stack(exact)], 2) - total

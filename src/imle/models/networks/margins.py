@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_EDGES, _KNOTS, _FAR = 1024, 100, 50.0
 Columns = slice | Tensor
 
+_EDGES, _KNOTS, _FAR = 1024, 100, 1e3
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
@@ -52,7 +52,7 @@ class Margins(nn.Module):
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         super().__init__()
-        self.axes, widest = axes, max(len(axis.spikes) for axis in axes) + 1
+        self.axes, widest = list(axes), max(len(axis.spikes) for axis in axes) + 1
         padded = [[*axis.spikes, *[np.inf] * (widest - len(axis.spikes))] for axis in axes]
         self.register_buffer("spikes", torch.tensor(padded), persistent=False)
         self.register_buffer("steps", torch.tensor([[axis.step] for axis in axes]), persistent=False)
@@ -75,12 +75,12 @@ class Margins(nn.Module):
         interval = _interval(edges, values)
         start, end = edges.gather(1, interval), edges.gather(1, interval + 1)
         low, high = scores.gather(1, interval), scores.gather(1, interval + 1)
-        share = (steps / (end - start)).clamp(max=1).where(is_spike, 1).where(~is_missing, 0)
+        share = (steps / (end - start + 1e-30)).clamp(max=1).where(is_spike, 1).where(~is_missing, 0)
         return Located(
             torch.where(is_missing, others - 1, spike.where(is_spike, others)),
             ((low + high) / 2).where(~is_missing, 0),
             low.where(start > edges[:, :1], -_FAR),  # the outer intervals take the tails
-            high.maximum(low + 1e-6).where(end < edges[:, -1:], _FAR),
+            high.where(end < edges[:, -1:], _FAR),
             share.log(),
         )
 

@@ -1,0 +1,53 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import imle
+from imle.metrics import ModeCoverage
+from imle.models import Chain
+from imle.objectives.soft_minimum import soft_minimum
+from imle.runs.sampler import DataSampler
+from imle.training.trainer import make_trainer
+
+
+@pytest.mark.parametrize("block", [1, 24])
+def test_the_likelihood_sums_to_one_and_is_what_it_samples(block, monkeypatch):
+    monkeypatch.setattr("imle.models.networks.chain._BLOCK", block)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.choice(["x", "y", None], 300), "b": rng.binomial(12, 0.5, 300) * 1.0})
+    frame.loc[:20, "b"] = np.nan
+    data = imle.data.table(frame, synthetic=True)
+    chain, (low, high) = Chain(data.shape, data.schema, width=8), data.schema.columns[1].support.ends
+    chain.start_from(data.train[:])
+    with torch.no_grad():
+        for weight in chain.weights():
+            weight += 0.2 * torch.randn_like(weight)
+        rows = torch.cartesian_prod(
+            torch.tensor([0, 1, np.nan]), torch.tensor([*np.arange(low, high + 1), np.nan]).float()
+        )
+        chances = (-soft_minimum(chain.log_terms(data.schema.encode(rows).float()))).exp()
+    samples = DataSampler(chain, schema=data.schema).sample(40_000, 0)
+    shares = (samples.nan_to_num(-1)[:, None] == rows.nan_to_num(-1)).all(2).double().mean(0)
+    assert (chances.sum().item(), shares.sum().item()) == pytest.approx((1, 1), abs=1e-4)
+    assert ((shares - chances).abs() < 4 * (chances / len(samples)).sqrt() + 1e-4).all()
+
+
+def test_the_soft_minimum_becomes_the_papers_as_the_noise_shrinks():
+    distances = torch.cdist(torch.randn(9, 3), torch.randn(50, 3)).square().double()
+    torch.testing.assert_close(1e-6 * soft_minimum(-distances[:, None] / 1e-6), distances.amin(1))
+
+
+def test_rare_modes_get_their_shares_and_the_gaps_stay_empty():
+    data = imle.data.gaussian_grid(side=3, rare_modes=4)
+    settings = {"matched": 8192, "steps": 32, "batch_size": 256, "optimizer": partial(torch.optim.Adam, lr=6e-3)}
+    estimator = imle.IMLE(Chain(data.shape, width=32), **settings)
+    trainer = make_trainer({"accelerator": "cpu", "max_epochs": 15, "limit_val_batches": 0}, False, [])
+    trainer.fit(estimator, imle.DataModule(data))
+    samples = estimator.sampler.sample(20_000, 0)
+    scores = ModeCoverage(data.modes, data.mode_scale, data.train[:], data.mode_shares).score(samples)
+    assert scores["modes_covered"] == 9
+    assert scores["on_mode"] > 0.95
+    assert scores["share_error"] < 0.03
