@@ -7,7 +7,7 @@ from scipy.stats import ks_2samp
 import imle
 from imle.data.schema import Column
 from imle.metrics.discrepancy import discrepancy, energy_score
-from imle.metrics.tables import Trees
+from imle.metrics.trees import Trees
 from imle.objectives.table_errors import column_errors, pair_errors
 
 COLUMNS = Column("x"), Column("y"), Column("side", "category", ("a", "b"))

@@ -31,11 +31,8 @@ def export(
     if sampler.schema.is_synthetic:
         print("Samples have these columns, with NaN for a missing value and dates in days since 1970:")
         for column in sampler.schema.columns:
-            print(
-                f"  {column.name}",
-                ", ".join(f"{place} is {name}" for place, name in enumerate(column.levels)),
-                sep=": " * bool(column.levels),
-            )
+            places = ", ".join(f"{place} is {name}" for place, name in enumerate(column.levels))
+            print(f"  {column.name}: {places or column.kind}")
     if sampler.schema.given and sampler.schema.given.columns:
         print(f"Conditions, in {str(sampler.condition_dtype)[6:]}:", ", ".join(sampler.schema.given.value_names))
 

@@ -108,7 +108,7 @@ def _report(
 ) -> dict[str, float]:
     folder, scores = job.folder, {"epochs": done.used.epochs, "seconds": done.used.seconds}
     scores |= held_out_scores(sampler.encoded_as(splits.schema), splits.validation, job.config["seed"], splits.schema)
-    scores |= evaluation.validate_table(sampler) | evaluation.score_model(sampler)
+    scores |= (evaluation.table.validate(sampler) if evaluation.table else {}) | evaluation.score_model(sampler)
     figures = run_figures(sampler, splits, stored_snapshots(folder)) | {
         "curves": curves(folder.read_history(), done.prior_from)
     }

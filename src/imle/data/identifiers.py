@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from imle.data.schema import Column
+from imle.data.support import FEW
 from imle.errors import UserError
 
 MOST_CATEGORIES = 2000
@@ -30,6 +31,13 @@ def without_identifiers(frame: pd.DataFrame, columns: list[Column], by_hand: lis
     if frame.columns.empty:
         raise UserError("it holds nothing but identifiers and free text")
     return [column for column in columns if column.name in frame]
+
+
+def empty_rare_numbers(frame: pd.DataFrame) -> None:
+    """Whatever described one or two values would give them away."""
+    for name in [name for name, cells in frame.items() if cells.dtype != "category" and 0 < cells.count() < FEW]:
+        logging.getLogger(__name__).warning(f"Column {name} has too few values to model, and stays empty.")
+        frame[name] = np.nan
 
 
 def identifies(cells: pd.Series) -> bool:

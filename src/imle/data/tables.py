@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt, StrictBool
 
-from imle.data.identifiers import without_identifiers
+from imle.data.identifiers import empty_rare_numbers, without_identifiers
 from imle.data.schema import Column, Dialect, Kind, Schema
 from imle.data.splits import Splits
-from imle.data.support import FEW, Support
+from imle.data.support import Support
 from imle.data.table_reader import Reader, Source, complete, naming
 from imle.data.table_splits import split_rows
 from imle.data.text_tables import filled
@@ -79,6 +79,8 @@ def table(
         may_lack = () if missing else like.may_lack if like else rows.frame.columns if synthetic else ()
         if synthetic and not known:
             found = without_identifiers(rows.frame, found, [*chosen.values()])
+        if synthetic:
+            empty_rare_numbers(rows.frame)
         rows = complete(rows, missing or "error", may_lack)
         if like and known:
             schema = like
@@ -127,9 +129,6 @@ def _with_support(frame: pd.DataFrame, column: Column) -> Column:
         levels = _used_levels(frame, column.name)
         places = tuple(map(float, range(len(levels))))
         return replace(column, levels=levels, support=Support(places, None, (1, 1), frame[column.name].hasnans))
-    if 0 < frame[column.name].count() < FEW:  # whatever described them would give them away
-        logging.getLogger(__name__).warning(f"Column {column.name} has too few values to model, and stays empty.")
-        frame[column.name] = np.nan
     values = frame[column.name].to_numpy()
     support, known = Support.of(values, _SECONDS_A_DAY if column.kind == "date" else 1), values[~np.isnan(values)]
     if (largest := np.abs(known).max(initial=0)) > _LARGEST:

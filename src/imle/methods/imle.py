@@ -92,7 +92,7 @@ class IMLE(Estimator):
         """Chooses S, gives each example in it the latent of its nearest sample, and deals the pairs into L batches."""
         order = torch.randperm(len(self.examples), generator=self.rng, device=self.device)
         self.chosen = self.hold(order[: self.matched].clone())
-        if self.loss.is_soft:
+        if self.loss.is_soft:  # each step weighs all samples, so nothing is matched
             self.batches, self.latents = self.shuffled_batches(len(self.chosen)), torch.zeros_like(self.chosen)
             return
         examples, conditions = self.embedded(self.chosen)
@@ -116,9 +116,8 @@ class IMLE(Estimator):
         pairs = self.round.ranks.share(self.batches[batch_idx])
         examples, conditions = self.take(self.chosen[pairs])
         losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
-        return self.round.ranks.mean(losses, self.batches.shape[1]) + self.loss.of_weights(self.generator) / len(
-            self.examples
-        )
+        prior = self.loss.of_weights(self.generator) / len(self.examples)
+        return self.round.ranks.mean(losses, self.batches.shape[1]) + prior
 
     # Its parts
 
@@ -130,10 +129,8 @@ class IMLE(Estimator):
 
     def add_pairs(self, places: Tensor, latents: Tensor) -> None:
         if len(places):
-            self.chosen, self.latents = (
-                torch.cat([self.chosen, self.chosen[places]]),
-                torch.cat([self.latents, latents]),
-            )
+            self.chosen = torch.cat([self.chosen, self.chosen[places]])
+            self.latents = torch.cat([self.latents, latents])
             self.batches = self.shuffled_batches(len(self.chosen))
 
     def new_pool(self, examples: Tensor) -> Pool:
@@ -154,6 +151,8 @@ class IMLE(Estimator):
         self.rematching.check(data.train)
         if processes > self.matched:
             raise UserError(f"{processes} devices share each batch, so matched must be at least {processes}")
+        if isinstance(self.generator, Chain) and self.generator.is_calibrated:
+            self.generator.margins.check_covers(data.train.glimpse()[:].flatten(1).T, data.schema.value_names)
         if self.loss.is_soft and (self.rejection or self.strays or type(self.rematching) is not Rematching):
             raise UserError("the soft minimum has no matching, so rejection, rematching and strays do not apply")
         if self.rejection and self.network.has_own_conditions:

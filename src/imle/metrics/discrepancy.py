@@ -10,11 +10,12 @@ from imle.objectives.kernels import Kernel, bandwidth_shares, median_distance
 _SCALES, _REGIONS = 3, 4
 
 
+@torch.autocast("cpu", enabled=False)
 def discrepancy(samples: Tensor, real: Tensor) -> float:
     """The unbiased MMD² under Gaussian kernels of five widths. Near 0 it may be negative."""
     images = is_image(real.shape[1:])
     parts = zip(*(_seen(x.cpu()) if images else [x.cpu().flatten(1)] for x in (samples, real)), strict=True)
-    pairs = [(drawn / unit, known / unit) for drawn, known in parts if (unit := known.var(0).sum().sqrt() or 1)]
+    pairs = [(drawn / (unit := known.var(0, correction=0).sum().sqrt() or 1), known / unit) for drawn, known in parts]
     x, y = (torch.cat(side, 1) for side in zip(*pairs, strict=True))
     median = median_distance(y) if (y != y[0]).any() else 1
     kernel = Kernel("gaussian", [share * median for share in bandwidth_shares(images)], torch.ones(()))

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from imle.data.schema import Schema
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
@@ -23,10 +21,8 @@ from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
 from imle.models.sampling import Sampler, seeded
 from imle.objectives.kernels import column_spreads
-from imle.objectives.table_errors import column_errors, pair_errors
 from imle.runs.sampler import DataSampler
 
-_MOST_PAIRS = 500  # that are listed, of the worst
 _MOST_REAL, _FEWEST = 10_000, 4
 _MOST_VALUES = 2**26  # in one set of examples
 _DRAWS = 10  # for each input
@@ -62,8 +58,14 @@ class Evaluation:
             raise UserError(f"scoring needs at least {_FEWEST} examples in each split")
         if trained_on and _same_network(features, trained_on):
             raise UserError(f"the model trains on the features of {trained_on}, so it cannot be scored in them too")
-        self.rows = splits = _in_standard_units(splits)
-        self.target = None if target is None else _place_of(str(target), splits.schema)
+        splits = _in_standard_units(splits)
+        self.schema, self.table = splits.schema, None
+        if self.schema.is_whole_table:
+            from imle.metrics.tables import TableEvaluation  # scikit-learn takes a while to load
+
+            self.table = TableEvaluation(splits, target)
+        elif target is not None:
+            raise UserError("a target is for a model of a whole table")
         self.splits = splits = _as_points(splits)
         self.split, self.most = split, max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.schema.size))
         self.count = min(samples, len(splits.train), max(_FEWEST, _MOST_VALUES // splits.schema.size))
@@ -72,16 +74,14 @@ class Evaluation:
 
     def score_model(self, model: DataSampler) -> dict[str, float]:
         """All scores that suit the model."""
-        sampler = model.encoded_as(self.rows.schema)
+        sampler = model.encoded_as(self.schema)
         count, device = sampler.affordable(self.count), "cpu" if sampler.device.type == "mps" else sampler.device
         if sampler.has_own_conditions:  # one sample for each input of the other held-out split
             inputs = self.other.at_most(count)
             return self._given_inputs(sampler, sampler.draw(len(inputs), 0, inputs.given()).to(device))
         requested = sampler.conditions(count, seed=0)
         samples = sampler.draw(count, 0, requested).to(device)
-        scores = (self._of_table(samples) if self.rows.schema.is_whole_table else {}) | self(
-            self.rows.schema.points(samples)
-        )
+        scores = (self.table(samples, self.split) if self.table else {}) | self(self.schema.points(samples))
         if requested is not None:
             known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(count)
             real = self.features(known[:].to(device))
@@ -103,7 +103,7 @@ class Evaluation:
             for tune, test in splits.folds or [(splits.validation, splits.test)]
         ]
         on_values: list[SampleMetric] = []
-        if not self.rows.schema.has_corners:  # among which a density would mean nothing
+        if not self.schema.has_corners:  # among which a density would mean nothing
             parzen = ParzenScore([(tune.at_most(self.most)[:], test.at_most(self.most)[:]) for tune, test in folds])
             on_values += [parzen, MatchDistance(real)]
         if splits.modes is not None:
@@ -122,39 +122,6 @@ class Evaluation:
                 _score(on_values, points) | in_features | _score([Copying(splits.train, self.held_out)], for_copying)
             )
             scores |= _prefixed(prefix, named)
-        return scores
-
-    def validate_table(self, model: DataSampler) -> dict[str, float]:
-        """What a sweeper minimises for a table, whichever network draws it."""
-        if not (schema := self.rows.schema).is_whole_table:
-            return {}
-        trees = self._trees(self.rows.validation)
-        rows = schema.decode(model.encoded_as(schema).sample(len(trees.held_out), 1))
-        return {"val/detector": trees.detector(rows.double().numpy())}
-
-    def _trees(self, held_out: Split) -> Any:
-        from imle.metrics.tables import Trees  # scikit-learn takes a while to load
-
-        schema = self.rows.schema
-        return Trees(schema.columns, schema.decode(held_out.at_most(_MOST_REAL)[:]).double().numpy())
-
-    def _of_table(self, samples: Tensor) -> dict[str, float]:
-        schema, scores = self.rows.schema, {}
-        judge = self._trees(getattr(self.rows, self.split))
-        pairs = np.transpose(np.triu_indices(schema.size, 1))
-        for prefix, encoded in (self.split, samples), ("real", self.rows.train.at_most(len(samples))[:]):
-            rows = schema.decode(encoded.cpu()).double().numpy()
-            columns = column_errors(schema.columns, rows, judge.held_out)
-            errors = pair_errors(schema.columns, rows, judge.held_out)
-            named = {"detector": judge.detector(rows), "column_error": np.mean(columns), "worst_column": max(columns)}
-            if len(pairs):
-                named |= {"pair_error": errors.sum() / (schema.size * (schema.size - 1)), "worst_pair": errors.max()}
-                pairs = pairs[np.argsort(-errors[*pairs.T], stable=True)[:_MOST_PAIRS]] if not scores else pairs
-            named |= {} if self.target is None else judge.utility(rows, self.target)
-            names = schema.value_names
-            named |= {f"columns/{name}/error": error for name, error in zip(names, columns, strict=True)}
-            named |= {f"pairs/{names[a]} & {names[b]}/error": errors[a, b] for a, b in pairs}
-            scores |= _prefixed(prefix, {name: float(value) for name, value in named.items()})
         return scores
 
     def _given_inputs(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
@@ -181,22 +148,12 @@ class Evaluation:
         return scores | _prefixed(self.split, own)
 
 
-def _place_of(name: str, schema: Schema) -> int:
-    from imle.data.columns import name_key
-
-    if not schema.is_whole_table or schema.size < 2:
-        raise UserError("a target is for a model of a whole table, of two columns or more")
-    names = schema.value_names
-    for key, keys in (name, names), (name_key(name), list(map(name_key, names))):
-        if key in keys:
-            return keys.index(key)
-    raise UserError(f"there is no column {name!r} to be the target. The model has {', '.join(names[:50])}")
-
-
 def _as_points(splits: Splits) -> Splits:
     if not splits.schema.has_corners:
         return splits
-    return Splits(*(Split(splits.schema.points(split[:])) for split in (splits.train, splits.validation, splits.test)))
+    sides = splits.train, splits.validation, splits.test
+    train, validation, test = (Split(splits.schema.points(side[:])) for side in sides)
+    return Splits(train, validation, test)
 
 
 def _in_standard_units(splits: Splits) -> Splits:

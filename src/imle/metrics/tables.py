@@ -1,60 +1,55 @@
-"""What boosted trees make of a synthetic table. Rows are as `Schema.decode` gives them."""
-
-from collections.abc import Sequence
-from typing import Any
+"""The scores of a model of a whole table, each beside that of real rows."""
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import r2_score, roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from torch import Tensor
 
-from imle.data.schema import Column
-from imle.objectives.table_errors import by_frequency
+from imle.data.columns import name_key
+from imle.data.split import Split
+from imle.data.splits import Splits
+from imle.errors import UserError
+from imle.metrics.trees import Trees
+from imle.objectives.table_errors import column_errors, pair_errors
+from imle.runs.sampler import DataSampler
 
-_MOST_LEVELS, _MOST_CLASSES = 250, 10
-_MOST_DETECTED = 200_000  # values on each side
-
-
-class Trees:
-    """Compares rows with `held_out` ones."""
-
-    def __init__(self, columns: Sequence[Column], held_out: np.ndarray) -> None:
-        self.held_out = held_out
-        self.is_category = np.array([column.kind == "category" for column in columns])
-
-    def detector(self, rows: np.ndarray) -> float:
-        """The cross-validated AUC of boosted trees that tell the rows from held-out ones."""
-        count = min(len(rows), len(self.held_out), max(500, _MOST_DETECTED // rows.shape[1]))
-        both = self._for_trees(np.concatenate([self.held_out[:count], rows[:count]]))
-        trees = _trees(HistGradientBoostingClassifier, self.is_category, count)
-        folds = StratifiedKFold(4, shuffle=True, random_state=0)
-        return float(cross_val_score(trees, both, np.arange(2 * count) >= count, cv=folds, scoring="roc_auc").mean())
-
-    def utility(self, rows: np.ndarray, target: int) -> dict[str, float]:
-        """How well boosted trees that learn the target from the rows predict it for held-out ones: AUC or R²."""
-        both = self._for_trees(np.concatenate([self.held_out, rows]))
-        x, y, is_taught = np.delete(both, target, 1), both[:, target], np.arange(len(both)) >= len(self.held_out)
-        taught, tested = is_taught & ~np.isnan(y), ~is_taught & ~np.isnan(y)
-        is_category, truth = np.delete(self.is_category, target), y[tested]
-        classes, counts = np.unique(truth, return_counts=True)
-        if len(classes) < 2 or not taught.any():
-            return {}
-        if not (self.is_category[target] or len(classes) == 2):
-            trees = _trees(HistGradientBoostingRegressor, is_category, taught.sum()).fit(x[taught], y[taught])
-            return {"utility_r2": float(r2_score(truth, trees.predict(x[tested])))}
-        scores = []
-        for level in classes[np.argsort(-counts, stable=True)][: min(_MOST_CLASSES, len(classes) - 1)]:
-            trees = _trees(HistGradientBoostingClassifier, is_category, taught.sum()).fit(x[taught], y[taught] == level)
-            scores.append(roc_auc_score(truth == level, trees.decision_function(x[tested])))
-        return {"utility_auc": float(np.mean(scores))}
-
-    def _for_trees(self, rows: np.ndarray) -> np.ndarray:
-        """They take only so many categories, and no column without a value."""
-        for at in np.flatnonzero(self.is_category):
-            rows[:, at] = by_frequency(rows[:, at], rows[:, at]).clip(max=_MOST_LEVELS)
-        return np.where(np.isnan(rows) & ~self.is_category, np.finfo(np.float32).min, rows)
+_MOST_ROWS, _MOST_PAIRS = 10_000, 500
 
 
-def _trees(kind: Any, is_category: np.ndarray, rows: int) -> Any:
-    leaf = int(np.clip(rows // 10, 2, 20))
-    return kind(categorical_features=is_category, min_samples_leaf=leaf, early_stopping=False, random_state=0)
+class TableEvaluation:
+    def __init__(self, splits: Splits, target: str | int | None) -> None:
+        self.splits, self.schema, self.names = splits, splits.schema, splits.schema.value_names
+        self.target = None if target is None else self._place_of(str(target))
+
+    def __call__(self, samples: Tensor, split: str) -> dict[str, float]:
+        columns, held_out = self.schema.columns, self._rows(getattr(self.splits, split))
+        trees, pairs = Trees(columns, held_out), np.transpose(np.triu_indices(len(columns), 1))
+        scores: dict[str, float] = {}
+        for prefix, side in (split, Split(samples.cpu())), ("real", self.splits.train):
+            rows = self._rows(side, len(samples))
+            of_columns, of_pairs = column_errors(columns, rows, held_out), pair_errors(columns, rows, held_out)
+            named = {"detector": trees.detector(rows), "column_error": float(np.mean(of_columns))}
+            named["worst_column"] = max(of_columns)
+            if len(pairs):
+                named["pair_error"] = of_pairs.sum() / (len(columns) * (len(columns) - 1))
+                named["worst_pair"] = of_pairs.max()
+            if prefix == split:  # the samples' worst are listed, for both
+                pairs = pairs[np.argsort(-of_pairs[*pairs.T], stable=True)[:_MOST_PAIRS]]
+            named |= {} if self.target is None else trees.utility(rows, self.target)
+            named |= {f"columns/{name}/error": error for name, error in zip(self.names, of_columns, strict=True)}
+            named |= {f"pairs/{self.names[a]} & {self.names[b]}/error": of_pairs[a, b] for a, b in pairs}
+            scores |= {f"{prefix}/{name}": float(value) for name, value in named.items()}
+        return scores
+
+    def validate(self, model: DataSampler) -> dict[str, float]:
+        """What a sweeper minimises, whichever network draws the table."""
+        held_out = self._rows(self.splits.validation)
+        rows = self._rows(Split(model.encoded_as(self.schema).sample(len(held_out), 1)))
+        return {"val/detector": Trees(self.schema.columns, held_out).detector(rows)}
+
+    def _rows(self, split: Split, most: int = _MOST_ROWS) -> np.ndarray:
+        return self.schema.decode(split.at_most(most)[:]).double().numpy()
+
+    def _place_of(self, name: str) -> int:
+        for key, keys in (name, self.names), (name_key(name), list(map(name_key, self.names))):
+            if key in keys and len(keys) > 1:
+                return keys.index(key)
+        raise UserError(f"there is no column {name!r} to predict from others. There are {', '.join(self.names[:50])}")

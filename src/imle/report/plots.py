@@ -54,9 +54,9 @@ def samples_over_data(
 
 def _shade(axis: Any, data: np.ndarray, samples: np.ndarray) -> None:
     grid = [np.histogram_bin_edges(values[~np.isnan(values)], 24) for values in samples.T]
-    counts = np.histogram2d(*data[~np.isnan(data).any(1)].T, grid)[0]
+    counts = np.histogramdd(data[~np.isnan(data).any(1)], grid)[0]
     axis.pcolormesh(*grid, np.log(np.where(counts > 0, counts, np.nan)).T, cmap="Greys", vmin=-2, vmax=9)
-    axis.scatter([], [], 14, DATA, "s", lw=0, label="data")
+    axis.scatter([], [], 14, DATA, marker="s", lw=0, label="data")
 
 
 def fit_over_data(samples: np.ndarray, data: np.ndarray, names: Sequence[str] | None) -> Image.Image:

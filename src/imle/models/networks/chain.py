@@ -100,7 +100,7 @@ class Chain(Generator):
         def body(at: Tensor, seen: Tensor, scores: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
             values = self._pick(*self._offered(seen, scores, at, max(self.sizes) or 1), uniform[at][0], at)
             seen, scores = self._tell(seen, scores, self.margins.locate(values, at), at)
-            return at + 1, seen, scores, rows.index_put([at], values)
+            return at + 1, seen, scores, rows.index_put((at,), values)
 
         start = self.firsts.new_zeros(1), seen, scores, torch.zeros_like(scores)
         rows = torch.while_loop(lambda at, *_: at.sum() < len(self.sizes), body, start)[-1]
@@ -210,6 +210,6 @@ class Chain(Generator):
         return torch.where(state < 0, self.margins.values(scores, at), exact.where(exact < torch.inf, torch.nan))
 
     def _tell(self, seen: Tensor, scores: Tensor, found: Located, at: Columns) -> tuple[Tensor, Tensor]:
-        place, score = [self.order[at][0]], found.scores - self.means[at]
+        place, score = (self.order[at][0],), found.scores - self.means[at]
         scores = scores.index_put(place, score) if torch.compiler.is_exporting() else scores.index_put_(place, score)
         return seen + self._told(found, at), scores

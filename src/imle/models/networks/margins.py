@@ -8,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from imle.errors import UserError
+
 Columns = slice | Tensor
 
 _EDGES, _KNOTS, _FAR = 1024, 100, 1e3
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
+_MOST_OUTSIDE = 0.05
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
 
@@ -63,6 +66,16 @@ class Margins(nn.Module):
     def calibrate(self, values: Tensor) -> None:
         for at, (axis, column) in enumerate(zip(self.axes, values.double().numpy(force=True), strict=True)):
             self.edges[at], self.scores[at] = map(torch.from_numpy, _grid(np.sort(column[~np.isnan(column)]), axis))
+
+    def check_covers(self, values: Tensor, names: Sequence[str]) -> None:
+        """The axes are never redrawn, so further training cannot take a model beyond them."""
+        values = values.to(self.edges)
+        is_closed = values.new_tensor([[not axis.has_range] for axis in self.axes]) > 0
+        is_new = is_closed & (self.locate(values).states == self.others)
+        outside = (is_new | (values < self.edges[:, :1]) | (values > self.edges[:, -1:])).sum(1)
+        if outside.max() > max(_RUN, _MOST_OUTSIDE * values.shape[1]):
+            name, share = names[int(outside.argmax())], outside.max() / values.shape[1]
+            raise UserError(f"{share:.0%} of column {name} lies outside what this model can draw: train a new one")
 
     def locate(self, values: Tensor, at: Columns = slice(None)) -> Located:
         spikes, edges, scores, steps, others = (
