@@ -29,7 +29,7 @@ COMMANDS = [
     (f"{TABLE}large.csv data.columns=y", None),
     (f"{TABLE}large.csv data.target=y", None),
     ("imle-train model.width=1000000", None),
-    ("imle-train model=mlp hydra.run.dir=run", None),
+    ("imle-train hydra.run.dir=run", None),
     ("imle-sample run=run out=a.npy", None),
     (f"imle-sample run=run n={sized(10**6, 99)} out=b.npy", None),
     ("imle-evaluate run=run", None),

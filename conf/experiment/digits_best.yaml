@@ -1,5 +1,5 @@
 # @package _global_
-# What `make run` and `python train.py` alone run: IMLE in a learned code space, in ten seconds.
+# What `make run` runs: IMLE in a learned code space, in ten seconds.
 defaults:
   - override /data: digits
   - override /codes: learned
@@ -12,9 +12,9 @@ codes:
   latent_dim: 8
   width: 128
   cells: 1  # with more, or with longer training, it starts to copy its 1,197 examples
-  spread: 1.15
+  spread: 1.05
 trainer:
-  max_epochs: 24
+  max_epochs: 40
 recipe:
   imle:
     estimator:

@@ -66,11 +66,6 @@ def test_cfg_names_the_classes_and_only_their_settings(command, capsys, argument
     assert ("trainer" in config) == (model in ("MLP", "Chain"))
 
 
-def test_the_digits_take_their_best_recipe_unless_the_fit_is_set():
-    assert compose("seed=1") | {"overrides": []} == compose("seed=1", "experiment=digits_best") | {"overrides": []}
-    assert not compose("trainer.max_epochs=1")["codes"]
-
-
 def test_a_users_data_get_the_defaults_of_their_kind(own):
     for reader, like in ("pictures", "data=digits"), ("points", "data=mixture"):
         mine, ours = compose("data=mnist", f"data._target_=own_parts.{reader}", "model=mlp"), compose(like, "model=mlp")

@@ -271,3 +271,12 @@ def test_rows_that_repeat_reach_every_split():
     assert [(part[:] > 0).float().mean() for part in (splits.validation, splits.test)] == pytest.approx(
         [0.5] * 2, abs=0.1
     )
+
+
+def test_units_and_footnotes_are_not_rows_with_missing_values(tmp_path):
+    rows = "".join(f"{'ab'[row % 2]},{row / 4},{row % 3 or ''}\n" for row in range(30))
+    (tmp_path / "clean.csv").write_text(f"kind,mass,count\n{rows}")
+    (tmp_path / "noted.csv").write_text(f"kind,mass,count\n-,kg,pieces\n{rows}Source: ours,,\n")
+    clean, noted = (table(tmp_path / f"{name}.csv", synthetic=True) for name in ("clean", "noted"))
+    assert noted.schema.columns == clean.schema.columns
+    assert (len(noted.table.frame), noted.schema.may_lack) == (30, ["count"])

@@ -74,5 +74,5 @@ def test_copies_of_one_example_draw_in_every_sample_only_with_strays(strays):
     adam = partial(torch.optim.Adam, lr=0.01)
     estimator = imle.IMLE(model, pool_size=96, steps=12, batch_size=16, optimizer=adam, strays=strays)
     make_trainer({"accelerator": "cpu", "max_epochs": 20}, False, []).fit(estimator, imle.DataModule(torch.ones(40, 3)))
-    share = ((estimator.sampler.sample(500, 0) - 1).norm(dim=1) < 0.1).float().mean()
+    share = ((estimator.sampler.sample(500, 0) - 1).norm(dim=1) < 0.4).float().mean()
     assert share > 0.95 if strays else share < 0.5

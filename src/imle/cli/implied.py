@@ -12,7 +12,6 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from imle.cli.config import PARTS
 from imle.errors import UserError
 from imle.runs.build import resolve
 
@@ -52,8 +51,6 @@ def implied_by(
         or {"model", "estimator"} & {*replaced}
     ):
         return _for_folder(draft)
-    if chosen["data"] == "digits" and not (chosen["experiment"] or replaced or _shapes_the_fit(typed)):
-        return Implied({"experiment": "digits_best"})
     if not chosen["model"] and is_table and has_target and "model" not in replaced:
         chosen["model"] = "mlp" if chosen["estimator"] == "imle" else _look(draft, "regression") or "linear"
     target = draft.get("model", {}).get("_target_") or preset(f"model/{chosen['model'] or 'gaussian'}")["_target_"]
@@ -76,11 +73,6 @@ def implied_by(
     }
     implied.is_family = bool(family)
     return implied
-
-
-def _shapes_the_fit(typed: Mapping[str, str]) -> bool:
-    sections = {name.partition(".")[0] for name in typed if name != "trainer.accelerator"}
-    return bool(sections & {"init", "kind", "condition", "model", "codes", "estimator", "optimizer", "trainer", *PARTS})
 
 
 def _asks_for_plain(chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]) -> bool:

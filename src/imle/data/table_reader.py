@@ -21,6 +21,8 @@ from imle.errors import UserError
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
+_MOST_NOTES = 5
+
 
 class Reader:
     """An opened table.
@@ -97,6 +99,20 @@ def read_some(source: Source, schema: Schema, dialect: Dialect | None = None) ->
         for index in (index for index, column in chosen.items() if column is None):
             raise UserError(f"the model has no column {reader.names[index]!r}. It has {', '.join([*kinds][:50])}")
         return complete(reader.read(chosen)[0], None, schema.may_lack).frame
+
+
+def without_notes(rows: Table) -> Table:
+    """Where missing values are modelled, a line of units or a footnote would pass for a row without any number."""
+    numbers = rows.frame.select_dtypes(exclude="category").dropna(axis=1, how="all")
+    if rows.lines is None or numbers.columns.empty:
+        return rows
+    filled = np.flatnonzero(is_kept := numbers.notna().any(axis=1).to_numpy())
+    # If there are many such rows, or some among the others, they are observations.
+    if filled[-1] - filled[0] >= len(filled) or not 0 < len(numbers) - len(filled) <= _MOST_NOTES:
+        return rows
+    places = ", ".join(map(rows.place, np.flatnonzero(~is_kept)))
+    logging.getLogger(__name__).warning(f"Left out {places}: above or below the rows, with no number or date.")
+    return rows.kept(is_kept)
 
 
 def complete(rows: Table, missing: str | None, may_lack: Collection[str] = ()) -> Table:

@@ -14,7 +14,7 @@ from imle.data.identifiers import empty_rare_numbers, without_identifiers
 from imle.data.schema import Column, Dialect, Kind, Schema
 from imle.data.splits import Splits
 from imle.data.support import Support
-from imle.data.table_reader import Reader, Source, complete, naming
+from imle.data.table_reader import Reader, Source, complete, naming, without_notes
 from imle.data.table_splits import split_rows
 from imle.data.text_tables import filled
 from imle.data.totals import without_totals
@@ -80,6 +80,7 @@ def table(
         if synthetic and not known:
             found = without_identifiers(rows.frame, found, [*chosen.values()])
         if synthetic:
+            rows = without_notes(rows)
             empty_rare_numbers(rows.frame)
         rows = complete(rows, missing or "error", may_lack)
         if like and known:

@@ -23,7 +23,8 @@ from imle.models.sampling import Sampler, seeded
 from imle.objectives.kernels import column_spreads
 from imle.runs.sampler import DataSampler
 
-_MOST_REAL, _FEWEST = 10_000, 4
+_MOST_REAL, _ENOUGH_UNSEEN, _FEWEST = 10_000, 1000, 4
+_FOR_COPYING = 5000  # samples, even of a smaller training set
 _MOST_VALUES = 2**26  # in one set of examples
 _DRAWS = 10  # for each input
 _STANDARD_NAMES = {"inception/frechet": "inception/fid", "inception/kernel": "inception/kid"}
@@ -68,7 +69,8 @@ class Evaluation:
             raise UserError("a target is for a model of a whole table")
         self.splits = splits = _as_points(splits)
         self.split, self.most = split, max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.schema.size))
-        self.count = min(samples, len(splits.train), max(_FEWEST, _MOST_VALUES // splits.schema.size))
+        fitting = min(samples, max(_FEWEST, _MOST_VALUES // splits.schema.size))
+        self.count, self.count_for_copying = min(fitting, len(splits.train)), min(fitting, _FOR_COPYING)
         self.held_out, self.other = (splits.test, splits.validation)[:: 1 if split == "test" else -1]
         self.features = load_features(features, splits.train, resolution)
 
@@ -79,22 +81,27 @@ class Evaluation:
         if sampler.has_own_conditions:  # one sample for each input of the other held-out split
             inputs = self.other.at_most(count)
             return self._given_inputs(sampler, sampler.draw(len(inputs), 0, inputs.given()).to(device))
-        requested = sampler.conditions(count, seed=0)
-        samples = sampler.draw(count, 0, requested).to(device)
-        scores = (self.table(samples, self.split) if self.table else {}) | self(self.schema.points(samples))
+        most = max(count, sampler.affordable(10 * self.count_for_copying) // 10)
+        requested = sampler.conditions(most, seed=0)
+        drawn = sampler.draw(most, 0, requested).to(device)
+        samples, points = drawn[:count], self.schema.points(drawn)
+        scores = (self.table(samples, self.split) if self.table else {}) | self(points[:count], points)
         if requested is not None:
             known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(count)
             real = self.features(known[:].to(device))
             for prefix, points, labels in (
-                (self.split, samples, requested),
+                (self.split, samples, requested[:count]),
                 ("real", stand_ins[:], stand_ins.conditions),
             ):
                 agreement = label_agreement(self.features(points.to(device)), labels, real, known.conditions)
                 scores[f"{prefix}/{self.features.name}/label_agreement"] = agreement
         return scores
 
-    def __call__(self, samples: Tensor) -> dict[str, float]:
-        """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples."""
+    def __call__(self, samples: Tensor, more: Tensor | None = None) -> dict[str, float]:
+        """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples.
+
+        The copying score does not depend on their number, so it is less noisy on `more`.
+        """
         samples = samples.cpu() if samples.is_mps else samples  # scores are summed in float64
         splits, device = self.splits, samples.device
         real = self.held_out.at_most(self.most)[:].to(device)
@@ -116,11 +123,16 @@ class Evaluation:
         # Training examples copy by definition, so the other held-out split stands in for that score.
         unseen = self.other.at_most(len(samples))[:].to(device)
         scores: dict[str, float] = {"samples": len(samples)}
-        for prefix, points, for_copying in (self.split, samples, samples), ("real", stand_ins, unseen):
+        # A few hundred unseen examples make that score noisy, so a final one takes all that there are.
+        is_small = self.split == "test" and len(self.held_out) < _ENOUGH_UNSEEN
+        all_unseen = Split(torch.cat([self.held_out[:], self.other[:]])) if is_small else self.held_out
+        sides = (
+            (self.split, samples, samples if more is None else more, all_unseen),
+            ("real", stand_ins, unseen, self.held_out),
+        )
+        for prefix, points, for_copying, others in sides:
             in_features = _score(on_features, self.features(points), f"{self.features.name}/")
-            named = (
-                _score(on_values, points) | in_features | _score([Copying(splits.train, self.held_out)], for_copying)
-            )
+            named = _score(on_values, points) | in_features | _score([Copying(splits.train, others)], for_copying)
             scores |= _prefixed(prefix, named)
         return scores
 
