@@ -36,10 +36,10 @@ def test_new_rows_are_encoded_as_the_first_were(train, fine_tune):
     for name, count, centre in ("old", 400, 1000), ("new", 150, 1003):
         pd.DataFrame({"a": centre + torch.randn(count), "b": torch.randn(count)}).to_csv(f"{name}.csv", index=False)
     first = imle.load(train("first", "data=table", "data.path=old.csv", "model=mlp", "estimator=imle", "loss=squared"))
-    train("chain", "data=table", "data.path=old.csv", "model=mlp", "model.width=8")
+    train("chain", "data=table", "data.path=old.csv", "model=mlp", "model.width=8", "trainer.max_epochs=1")
     with pytest.raises(SystemExit, match="of column a lies outside what this model can draw"):
         fine_tune("init=chain", "data.path=new.csv")
-    tuned, _ = fine_tune("init=first", "data.path=new.csv", "trainer.max_epochs=40")
+    tuned, _ = fine_tune("init=first", "data.path=new.csv", "trainer.max_epochs=40", "validations=1")
     assert tuned.schema == first.schema
     assert tuned.sample(500, 0)[:, 0].mean() == pytest.approx(1003, abs=0.6)
 

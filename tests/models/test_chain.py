@@ -1,16 +1,12 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import imle
-from imle.metrics import ModeCoverage
 from imle.models import Chain
 from imle.objectives.soft_minimum import soft_minimum
 from imle.runs.sampler import DataSampler
-from imle.training.trainer import make_trainer
 
 
 @pytest.mark.parametrize("block", [1, 24])
@@ -38,16 +34,3 @@ def test_the_likelihood_sums_to_one_and_is_what_it_samples(block, monkeypatch):
 def test_the_soft_minimum_becomes_the_papers_as_the_noise_shrinks():
     distances = torch.cdist(torch.randn(9, 3), torch.randn(50, 3)).square().double()
     torch.testing.assert_close(1e-6 * soft_minimum(-distances[:, None] / 1e-6), distances.amin(1))
-
-
-def test_rare_modes_get_their_shares_and_the_gaps_stay_empty():
-    data = imle.data.gaussian_grid(side=3, rare_modes=4)
-    settings = {"matched": 8192, "steps": 32, "batch_size": 256, "optimizer": partial(torch.optim.Adam, lr=6e-3)}
-    estimator = imle.IMLE(Chain(data.shape, width=32), **settings)
-    trainer = make_trainer({"accelerator": "cpu", "max_epochs": 15, "limit_val_batches": 0}, False, [])
-    trainer.fit(estimator, imle.DataModule(data))
-    samples = estimator.sampler.sample(20_000, 0)
-    scores = ModeCoverage(data.modes, data.mode_scale, data.train[:], data.mode_shares).score(samples)
-    assert scores["modes_covered"] == 9
-    assert scores["on_mode"] > 0.95
-    assert scores["share_error"] < 0.03

@@ -12,13 +12,13 @@ _SCALES, _REGIONS = 3, 4
 
 @torch.autocast("cpu", enabled=False)
 def discrepancy(samples: Tensor, real: Tensor) -> float:
-    """The unbiased MMD² under Gaussian kernels of five widths. Near 0 it may be negative."""
+    """The unbiased MMD² under Cauchy kernels, which are quick, of five widths. Near 0 it may be negative."""
     images = is_image(real.shape[1:])
     parts = zip(*(_seen(x.cpu()) if images else [x.cpu().flatten(1)] for x in (samples, real)), strict=True)
     pairs = [(drawn / (unit := known.var(0, correction=0).sum().sqrt() or 1), known / unit) for drawn, known in parts]
     x, y = (torch.cat(side, 1) for side in zip(*pairs, strict=True))
-    median = median_distance(y) if (y != y[0]).any() else 1
-    kernel = Kernel("gaussian", [share * median for share in bandwidth_shares(images)], torch.ones(()))
+    median = median_distance(y[:300]) if (y[:300] != y[0]).any() else 1
+    kernel = Kernel("cauchy", [share * median for share in bandwidth_shares(images)], torch.ones(()))
 
     def within(points: Tensor) -> Tensor:
         return (kernel.mean(points, points).double().mean() * len(points) - 1) / max(1, len(points) - 1)

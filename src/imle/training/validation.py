@@ -19,7 +19,7 @@ from imle.training.rounds import VALIDATION
 
 EXAMPLES, SAMPLES = 2000, 4000
 _CANDIDATES = 8  # for each input, where every example has its own
-_MOST_VALUES = 2**24
+_COMPARED, _MOST_VALUES = 1000, 2**24
 _MOST_SURPRISE = 30  # at one value, so that a single damaged one does not decide when to stop
 
 
@@ -40,7 +40,7 @@ def held_out_scores(sampler: Sampler, held_out: Split, seed: int, schema: Schema
         return dict.fromkeys(["val/discrepancy", "val/match_distance"], torch.nan)
     chain = next((module for module in sampler.model.modules() if isinstance(module, Chain)), None)
     return ({"val/surprise": _surprise(chain, held_out)} if chain else {}) | {
-        "val/discrepancy": discrepancy(samples[: SAMPLES // 2], examples[: EXAMPLES // 2]),
+        "val/discrepancy": discrepancy(samples[: min(_COMPARED, 4 * len(examples))], examples[:_COMPARED]),
         "val/match_distance": nearest(examples, samples)[0].mean().item(),
     }
 
