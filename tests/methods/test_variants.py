@@ -76,3 +76,12 @@ def test_copies_of_one_example_draw_in_every_sample_only_with_strays(strays):
     make_trainer({"accelerator": "cpu", "max_epochs": 20}, False, []).fit(estimator, imle.DataModule(torch.ones(40, 3)))
     share = ((estimator.sampler.sample(500, 0) - 1).norm(dim=1) < 0.4).float().mean()
     assert share > 0.95 if strays else share < 0.5
+
+
+def test_a_second_fit_with_patience_ends_on_its_own_best_weights():
+    adam = partial(torch.optim.Adam, lr=0.1)
+    estimator = imle.IMLE(torch.nn.Linear(1, 1), pool_size=4, optimizer=adam, patience=2)
+    for centre in 0, 5:
+        values = centre + (1 + centre) * torch.randn(2, 100, 1).sign() / 5
+        make_trainer({"accelerator": "cpu", "max_epochs": 12}, False, []).fit(estimator, imle.DataModule(*values))
+    assert estimator.sampler.sample(500, 0).mean() > 3

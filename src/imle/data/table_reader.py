@@ -110,7 +110,7 @@ def without_notes(rows: Table) -> Table:
     # If there are many such rows, or some among the others, they are observations.
     if filled[-1] - filled[0] >= len(filled) or not 0 < len(numbers) - len(filled) <= _MOST_NOTES:
         return rows
-    places = ", ".join(map(rows.place, np.flatnonzero(~is_kept)))
+    places = ", ".join(map(rows.place, np.flatnonzero(~is_kept).tolist()))
     logging.getLogger(__name__).warning(f"Left out {places}: above or below the rows, with no number or date.")
     return rows.kept(is_kept)
 

@@ -177,6 +177,8 @@ class Estimator(lightning.LightningModule):
         self.prepare()
         if self._resumed:
             self.restore(self._resumed)
+        elif self.stopping:
+            self.stopping.reset()
         self._resumed = None
 
     def on_train_epoch_start(self) -> None:

@@ -22,6 +22,11 @@ class Stopping(nn.Module):
     def has_best(self) -> bool:
         return bool(self.reached >= 0)
 
+    def reset(self) -> None:
+        """An earlier fit's scores may be of other data."""
+        self.lowest.fill_(torch.inf)
+        self.reached.fill_(-1)
+
     def is_over(self, model: nn.Module, score: float, epoch: int) -> bool:
         if score < self.lowest:
             self.module.load_state_dict(model.state_dict())
