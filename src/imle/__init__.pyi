@@ -12,6 +12,8 @@ from .methods.variants import AdaptiveRematching as AdaptiveRematching
 from .methods.variants import Rejection as Rejection
 from .pairwise import nearest as nearest
 from .runs.trained import load as load
+from .tabular.policy import Policy as Policy
+from .tabular.predictor import Predictor as Predictor
 from .tabular.synthesizer import Synthesizer as Synthesizer
 from .training.datamodule import DataModule as DataModule
 from .training.judging import evaluate as evaluate

@@ -6,8 +6,9 @@ from scipy.stats import ks_2samp
 
 import imle
 from imle.data.schema import Column
-from imle.metrics.discrepancy import discrepancy, energy_score
+from imle.metrics.discrepancy import discrepancy
 from imle.metrics.trees import Trees
+from imle.objectives.energy import kernel_scores
 from imle.objectives.table_errors import column_errors, pair_errors
 
 COLUMNS = Column("x"), Column("y"), Column("side", "category", ("a", "b"))
@@ -46,4 +47,6 @@ def test_blur_lowers_the_match_distance_but_not_the_discrepancy():
 
 
 def test_the_energy_score_is_a_gaussians_closed_form():
-    assert energy_score(torch.randn(8, 20_000, 1), torch.randn(20_000, 1)) == pytest.approx(np.pi**-0.5, abs=0.01)
+    assert kernel_scores(torch.randn(8, 20_000, 1), torch.randn(20_000, 1)).mean() == pytest.approx(
+        np.pi**-0.5, abs=0.01
+    )

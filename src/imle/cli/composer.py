@@ -13,7 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from imle.cli.config import GROUPS, PARTS, budget_overrides, check_additions, register_resolvers, typed_settings
-from imle.cli.implied import CHAIN, implied_by, look_at_data
+from imle.cli.implied import SELF_MADE, implied_by, look_at_data
 from imle.cli.own_classes import REPLACEABLE, drop_inherited
 from imle.cli.stored import inherited_sections
 from imle.cli.sweep_folders import job_folder, place_sweep
@@ -122,8 +122,8 @@ def composing() -> Iterator[None]:
 def _recipe(draft: DictConfig) -> Any:
     """What suits the estimator: by the kind of data, the model and the experiment, of which the later ones win."""
     config, name = _unresolved(draft), str(draft.hydra.runtime.choices["estimator"]).rpartition("/")[2]
-    is_chain = config["model"].get("_target_") == CHAIN  # the kinds' recipes are for a matching
-    recipes = None if is_chain else config.get("kind"), config["model"].get("recipe"), config.get("recipe")
+    of_kind = None if config["model"].get("_target_") in SELF_MADE else config.get("kind")
+    recipes = of_kind, config["model"].get("recipe"), config.get("recipe")
     return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 

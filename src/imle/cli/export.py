@@ -24,17 +24,21 @@ def export(
     sampler = load(run, checkpoint, trust=trust)
     export_model(sampler, path)
     shape = ", ".join(map(str, sampler.shape))
-    given = f" and conditions {('batch', *sampler.condition.shape)}".replace("'", "") if sampler.condition else ""
-    print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1){given} -> samples (batch, {shape})")
+    inputs = f" and conditions {('batch', *sampler.condition.shape)}".replace("'", "") if sampler.condition else ""
+    print(f"Wrote {path}: latents (batch, {sampler.latent_dim}) from N(0, 1){inputs} -> samples (batch, {shape})")
     if sampler.condition and sampler.condition.names and not label_numbers(sampler):
         print("Labels:", ", ".join(f"{place} is {name}" for place, name in enumerate(sampler.condition.names[:50])))
-    if sampler.schema.is_synthetic:
-        print("Samples have these columns, with NaN for a missing value and dates in days since 1970:")
-        for column in sampler.schema.columns:
-            places = ", ".join(f"{place} is {name}" for place, name in enumerate(column.levels))
-            print(f"  {column.name}: {places or column.kind}")
-    if sampler.schema.given and sampler.schema.given.columns:
-        print(f"Conditions, in {str(sampler.condition_dtype)[6:]}:", ", ".join(sampler.schema.given.value_names))
+    given = sampler.schema.given
+    for side, schema in ("Samples", sampler.schema), (f"Conditions, in {str(sampler.condition_dtype)[6:]},", given):
+        if schema and schema.is_synthetic:
+            print(f"{side} have these columns, with NaN for a missing value and dates in days since 1970:")
+            for column in schema.columns:
+                places = ", ".join(f"{place} is {name}" for place, name in enumerate(column.levels))
+                print(f"  {column.name}: {places or column.kind}")
+        elif schema and schema.is_window:
+            print(f"{side} have a row for each step, the earliest first:", ", ".join(schema.one_step().value_names))
+        elif schema and schema.columns and schema is given:
+            print(f"{side[:-1]}:", ", ".join(schema.value_names))
 
 
 def main() -> None:

@@ -16,13 +16,20 @@ from imle.errors import UserError
 from imle.runs.build import resolve
 
 FEW_IMAGES = 1000
-CHAIN = "imle.models.Chain"
+MOST_CHAINED = 8  # responses, beyond which a committee draws them from noise
+_SOFT = {"estimator": "chain/imle", "loss": "soft_minimum", "distance": "euclidean"}
+# These networks bring a recipe of their own, in place of their data's, and these choices for each estimator.
+SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
+    "imle.models.Chain": {"imle": _SOFT},
+    "imle.models.ChainCommittee": {"imle": _SOFT},
+    "imle.models.NoiseCommittee": {"mmd": {"distance": "euclidean"}},
+    "imle.models.Planner": {"imle": {"loss": "unsquared", "optimizer": "adamw"}, "mmd": {"optimizer": "adamw"}},
+}
 # Whoever sets one of these asks for a plain MLP, since a chain has no use for them.
 _OF_PLAIN = (
     *("codes", "condition", "distance", "matcher", "rejection", "rematching", "loss.penalty", "loss.scale"),
     *("loss.every_stage", "model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
     *(f"estimator.{name}" for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays")),
-    *("estimator.kernel", "estimator.bandwidth"),
 )
 
 
@@ -57,14 +64,16 @@ def implied_by(
     # Images take networks, which spares loading torch to see.
     family = None if chosen["kind"] == "images" else _family(target, has_target, implied)
     chosen["model"] = chosen["model"] or ("gaussian" if family else "mlp" if is_table else "residual")
-    is_plain = family or has_target or chosen["kind"] == "images" or _asks_for_plain(chosen, typed, replaced)
-    if chosen["model"] == "mlp" and not is_plain:  # for tables and points, it is a chain of them
-        chosen["model"], target = "chain", CHAIN
-    if target == CHAIN and chosen["estimator"] in (None, "imle"):
-        chosen |= {"estimator": "chain/imle", "loss": typed.get("loss", "soft_minimum")}
-        chosen["distance"] = typed.get("distance", "euclidean")
-    if target == CHAIN and chosen["data"] == "table" and "data" not in replaced:
-        implied.settings["data.synthetic"] = True
+    if chosen["model"] == "mlp" and not (family or chosen["kind"] == "images"):
+        chosen["model"] = _in_place_of_mlp(draft, chosen, typed, replaced)
+        target = preset(f"model/{chosen['model']}")["_target_"] if chosen["model"] != "mlp" else target
+    if made_for := SELF_MADE.get(target):
+        if "estimator" not in typed and chosen["estimator"] in (None, "imle"):
+            chosen["estimator"] = next(iter(made_for))
+        own = made_for.get(chosen["estimator"], {})
+        chosen |= {group: option for group, option in own.items() if group == "estimator" or group not in typed}
+        if chosen["data"] == "table" and "data" not in replaced:
+            implied.settings["data.synthetic"] = True
     chosen["estimator"] = chosen["estimator"] or ("mmd" if is_table and (family or not has_target) else "imle")
     if family and preset(f"estimator/{family.fitted_as}/{chosen['estimator']}"):
         chosen["estimator"] = f"{family.fitted_as}/{chosen['estimator']}"
@@ -75,11 +84,26 @@ def implied_by(
     return implied
 
 
-def _asks_for_plain(chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]) -> bool:
-    if chosen["estimator"] not in (None, "imle") or chosen["experiment"] or {"model", "estimator"} & {*replaced}:
-        return True
+def _in_place_of_mlp(
+    draft: DictConfig, chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]
+) -> str:
+    """A chain for tables and points, and a committee if they have inputs."""
     is_set = any(name in _OF_PLAIN or name.partition(".")[0] in _OF_PLAIN for name in typed)
-    return is_set or typed.get("loss", "soft_minimum") != "soft_minimum" or typed.get("model.width", "").startswith("[")
+    is_set |= typed.get("loss", "soft_minimum") != "soft_minimum" or typed.get("model.width", "").startswith("[")
+    estimator = typed.get("estimator")
+    if is_set or chosen["experiment"] or chosen["data"] == "episodes" or {"model", "estimator"} & {*replaced}:
+        return "mlp"
+    given = _look(draft, "given") if "data" in replaced else draft.data.get("target") is not None and "numbers"
+    if not given:
+        is_for_mmd = {"estimator.kernel", "estimator.bandwidth"} & {*typed}
+        return "chain" if estimator in (None, "imle") and not is_for_mmd else "mlp"
+    if given != "numbers" or estimator not in (None, "imle", "mmd"):
+        return "mlp"
+    is_few = "data" not in replaced and (
+        isinstance(names := draft.data.target, str | int) or len(names) <= MOST_CHAINED
+    )
+    is_wide = estimator is None and not is_few and _look(draft, "is_wide")
+    return "noise_committee" if estimator == "mmd" or is_wide else "committee"
 
 
 def _check_exists(path: str) -> None:
@@ -135,6 +159,11 @@ def look_at_data(settings: str, question: str) -> Any:
     from imle.runs.run_data import read_data
 
     splits = read_data(json.loads(settings))
+    if question == "given":
+        is_other = splits.train.is_given_labels or (splits.schema.given and splits.schema.given.is_image)
+        return splits.condition and ("other" if is_other else "numbers")
+    if question == "is_wide":
+        return splits.schema.size > MOST_CHAINED and not any(column.levels for column in splits.schema.columns)
     if question == "kind":
         return "images" if splits.schema.is_image else "table" if splits.table else "points"
     return "logistic" if splits.schema.columns[0].kind in ("category", "boolean") else "linear"

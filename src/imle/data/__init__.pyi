@@ -11,3 +11,4 @@ from .splits import Split as Split
 from .splits import Splits as Splits
 from .tables import table as table
 from .toronto import tfd as tfd
+from .windows import episodes as episodes

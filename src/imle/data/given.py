@@ -40,7 +40,7 @@ def read_given(
 
         return read_values(path, given, schema.dialect, dialect)
     tensor = _read_tensor(path, given, given.black_and_white or schema.black_and_white)
-    return condition.for_samples(max(1, tensor.numel() // given.size), tensor)
+    return condition.for_samples(max(1, tensor.numel() // given.size), tensor, bool(given.may_lack))
 
 
 def _read_tensor(path: Path, given: Schema, ends: tuple[float, float] | None) -> Tensor:

@@ -33,6 +33,16 @@ def without_identifiers(frame: pd.DataFrame, columns: list[Column], by_hand: lis
     return [column for column in columns if column.name in frame]
 
 
+def without_free_text(frame: pd.DataFrame, inputs: list[Column], by_hand: list[Any]) -> list[Column]:
+    """As an input, only text that hardly repeats is of no use: a shop's name or a row's number may well predict."""
+    for column, kind in zip(inputs, by_hand, strict=True):
+        most = MOST_CATEGORIES if kind else min(MOST_CATEGORIES, max(_FEW, len(frame) // 2))
+        if column.kind == "category" and (count := frame[column.name].nunique()) > most:
+            logging.getLogger(__name__).warning(f"Left out column {column.name}, whose {count:,} texts are too many.")
+            del frame[column.name]
+    return [column for column in inputs if column.name in frame]
+
+
 def empty_rare_numbers(frame: pd.DataFrame) -> None:
     """Whatever described one or two values would give them away."""
     for name in [name for name, cells in frame.items() if cells.dtype != "category" and 0 < cells.count() < FEW]:

@@ -59,6 +59,7 @@ class Column:
     centre: float = 0.0
     scale: float = 1.0
     support: Support | None = None
+    is_angle: bool = False  # in radians
 
     @property
     def has_indicators(self) -> bool:
@@ -129,6 +130,10 @@ class Schema:
         return is_image(self.shape)
 
     @property
+    def is_window(self) -> bool:
+        return len(self.shape) == 2 and bool(self.columns) and self.columns[0].name.endswith("]")
+
+    @property
     def is_synthetic(self) -> bool:
         """Whether it says all the values that its columns take."""
         return any(column.support for column in self.columns)
@@ -164,6 +169,10 @@ class Schema:
         named = [name for column in self.columns for name in column.value_names]
         return named or [f"x{index}" for index in range(self.size)]
 
+    def one_step(self) -> "Schema":
+        """Of a window (steps, columns), whose own columns are named as x[0], y[0], x[1], …"""
+        return Schema.of_columns([replace(c, name=c.name.rpartition("[")[0]) for c in self.columns[: self.shape[1]]])
+
     @cached_property
     def dtype(self) -> torch.dtype:
         """What it takes to hold the values."""
@@ -183,6 +192,11 @@ class Schema:
         return replace(self, columns=tuple(columns))
 
     def __str__(self) -> str:
+        if self.given and self.is_window:
+            states, actions = (
+                f"{side.shape[0]} steps of {', '.join(side.one_step().value_names)}" for side in (self.given, self)
+            )
+            return f"Modelled: {actions}\nGiven:    {states}"
         given = f"\nGiven:    {', '.join(map(str, self.given.columns))}" if self.given else ""
         return f"Modelled: {', '.join(map(str, self.columns))}{given}" if self.columns else f"shape {self.shape}"
 

@@ -12,7 +12,6 @@ from imle.data.schema import Schema
 from imle.data.split import Change, Split
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler
 
 if TYPE_CHECKING:
@@ -95,11 +94,11 @@ class Splits:
         return replace(splits.map(lambda split: split.relabelled(places)), label_names=names)
 
     def check_fits(self, model: Sampler) -> None:
-        chains = [module.axes for module in model.model.modules() if isinstance(module, Chain)]
-        if self.schema.is_synthetic and chains != [self.schema.axes]:
-            raise UserError("a table that is read as synthetic needs Chain(splits.shape, splits.schema)")
+        axes = (getattr(module, "axes", None) for module in model.model.modules())
+        if self.schema.is_synthetic and self.schema.axes not in axes:
+            raise UserError("a table that is read as synthetic needs a chain or a committee that is given its schema")
         for column in (column for column in self.schema.columns if column.has_indicators):
-            advice = "try model=logistic" if self.schema.given else f"try model=chain, or data.exclude=[{column.name}]"
+            advice = "try model=committee" if self.schema.given else f"try model=chain, or data.exclude=[{column.name}]"
             raise UserError(f"column {column.name} holds text, and this network draws numbers: {advice}")
         if self.shape != model.shape:
             raise UserError(f"the model makes shape {model.shape}, but the data have {self.shape}")

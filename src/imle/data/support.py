@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imle.models.networks.margins import beyond
+
 MANY = 10  # rows, which must share a value before a run may store it
 FEW = 3  # rows at each end, whose mean is the bound
 _MOST_SPIKES, _FEW_VALUES, _MOST_DECIMALS, _NEIGHBOURS = 255, 20, 9, 5
@@ -21,16 +23,27 @@ class Support:
     has_missing: bool = False
 
     @classmethod
-    def of(cls, values: np.ndarray, unit: int = 1) -> "Support":
-        """`unit` is the number of seconds in a day for times, whose steps are no decimals."""
+    def of(cls, values: np.ndarray, unit: int = 1, is_response: bool = False) -> "Support":
+        """`unit` is the number of seconds in a day for times, whose steps are no decimals.
+
+        A response to new inputs may pass the data's extremes, unless many rows share one, but not change its sign.
+        """
         ordered = np.sort(values[~np.isnan(values)])
         has_missing, step = len(ordered) < len(values), _step(ordered, unit)
         ordered = ordered.astype(float)
         if step:
             ordered = (ordered * step[1] / step[0]).round() * step[0] / step[1]
         distinct, counts = np.unique(ordered, return_counts=True)
-        spikes = distinct[_spikes(distinct, counts, step[0] / step[1] if step else 0)]
+        few = 0 if is_response and counts.min(initial=MANY) < MANY else _FEW_VALUES  # counts keep their order
+        spikes = distinct[_spikes(distinct, counts, step[0] / step[1] if step else 0, few)]
         bounds = None if len(spikes) == len(distinct) else (ordered[:FEW].mean().item(), ordered[-FEW:].mean().item())
+        if is_response and bounds:
+            first, last = distinct[[0, -1]].tolist()
+            low, high = beyond(first, last)
+            bounds = (
+                first if counts[0] >= MANY else max(low, 0.0) if first >= 0 else low,
+                last if counts[-1] >= MANY else high,
+            )
         return cls(tuple(spikes.tolist()), bounds, step, has_missing)
 
     @property
@@ -45,6 +58,9 @@ class Support:
             return low, high
         steps = math.floor(low / self.spacing + 1e-3), math.ceil(high / self.spacing - 1e-3)
         return steps[0] * self.step[0] / self.step[1], steps[1] * self.step[0] / self.step[1]
+
+
+ANYTHING = Support(bounds=(-math.inf, math.inf), has_missing=True)  # what a committee takes as an input
 
 
 def possible(values: Tensor, supports: Sequence[Support], centres: Sequence[float]) -> Tensor:
@@ -82,10 +98,10 @@ def _step(values: np.ndarray, unit: int) -> tuple[int, int] | None:
     return None
 
 
-def _spikes(distinct: np.ndarray, counts: np.ndarray, spacing: float) -> np.ndarray:
+def _spikes(distinct: np.ndarray, counts: np.ndarray, spacing: float, few: int) -> np.ndarray:
     """Their places. Among many different values, one must stand well above the usual count of its neighbours."""
     common = np.flatnonzero(counts >= MANY)
-    if len(distinct) > _FEW_VALUES and spacing:
+    if len(distinct) > few and spacing:
         around = (common[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)).clip(0, len(distinct) - 1)
         first, last = around[:, 0], around[:, -1]
         filled = (last - first + 1) / ((distinct[last] - distinct[first]) / spacing + 1)

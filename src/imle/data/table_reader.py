@@ -16,6 +16,7 @@ from imle.data.dialect import ONE_COLUMN
 from imle.data.numbers import find_decimal
 from imle.data.schema import Column, Dialect, Kind, Schema
 from imle.data.splits import Table
+from imle.data.support import ANYTHING
 from imle.data.table_files import open_table
 from imle.errors import UserError
 
@@ -65,7 +66,13 @@ class Reader:
         self.dialect = replace(self.dialect, decimal=decimal)
         for index, column in columns.items():
             frame[column.name], is_bad, columns[index] = read_column(self.cells[index], column, self.dialect)
-            if np.any(is_bad):
+            if np.any(is_bad) and column.levels and column.support == ANYTHING:
+                first = str(self.cells[index].iloc[int(is_bad.argmax())])
+                logging.getLogger(__name__).warning(
+                    f"New categories in column {column.name}, such as {first[:40]!r}, count as missing "
+                    f"in {is_bad.sum():,} of {len(is_bad):,} rows."
+                )
+            elif np.any(is_bad):
                 row = int(is_bad.argmax())
                 raise UserError(f"{self.table.place(row)}: {_misfit(str(self.cells[index].iloc[row]), column)}")
         return Table(pd.DataFrame(frame, copy=False), self.table.lines), list(columns.values())

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt, StrictBool
 
-from imle.data.identifiers import empty_rare_numbers, without_identifiers
+from imle.data.identifiers import MOST_CATEGORIES, empty_rare_numbers, without_free_text, without_identifiers
 from imle.data.schema import Column, Dialect, Kind, Schema
 from imle.data.splits import Splits
-from imle.data.support import Support
+from imle.data.support import ANYTHING, Support
 from imle.data.table_reader import Reader, Source, complete, naming, without_notes
 from imle.data.table_splits import split_rows
 from imle.data.text_tables import filled
@@ -53,38 +53,38 @@ def table(
         target: the columns to model, given the others.
         kinds: for columns whose kind is not to be found from their cells.
         missing, totals: what to do about rows with a missing value, and about a row that is the sum of the others.
-        synthetic: read it for a `Chain`, which models categories and missing values, and never sees identifiers.
+        synthetic: read it for a `Chain`, which models categories and missing values, and never sees identifiers; or
+            with a target for a committee, which takes missing inputs and leaves out the rows that have no target.
         like: the schema of a run, whose columns, kinds and encoding then hold.
         format_1: split as runs of that format did, by the number of rows.
 
     The other arguments are a `Dialect`'s.
     """
-    dialect = Dialect(separator, decimal, header, quotes, day_first, match_case, _listed(missing_marks), sheet)
-    if synthetic and target is not None:
-        raise UserError("a synthetic table models all its columns: to score it by one, write evaluation.target=COLUMN")
-    targets, known = _listed(target), like.all_columns if like else ()
+    dialect = Dialect(separator, decimal, header, quotes, day_first, match_case, listed(missing_marks), sheet)
+    targets, known = listed(target), like.all_columns if like else ()
     set_kinds = {str(name): kind for name, kind in dict(kinds or {}).items()}
-    wanted = {column.name: column.kind for column in known} or dict.fromkeys(targets + _listed(columns)) | set_kinds
+    wanted = {column.name: column.kind for column in known} or dict.fromkeys(targets + listed(columns)) | set_kinds
     with naming(path):
         reader = Reader(path, dialect, wanted, like.dialect if like else None)
         chosen: dict[int, Any] = {reader.find(column.name): column for column in known}
         if not known:
             by_hand = {reader.find(name): kind for name, kind in set_kinds.items()}
-            chosen = {
-                index: by_hand.get(index) for index in _choose(reader, targets, _listed(columns), _listed(exclude))
-            }
+            chosen = {index: by_hand.get(index) for index in choose(reader, targets, listed(columns), listed(exclude))}
         rows, found = reader.read(chosen)
         numeric = [column.name for column in found if column.kind in ("number", "integer")]
         rows = without_totals(rows, numeric, totals)
-        may_lack = () if missing else like.may_lack if like else rows.frame.columns if synthetic else ()
-        if synthetic and not known:
-            found = without_identifiers(rows.frame, found, [*chosen.values()])
-        if synthetic:
+        predicts = synthetic and bool(targets)
+        if synthetic and not predicts:
+            found = found if known else without_identifiers(rows.frame, found, [*chosen.values()])
             rows = without_notes(rows)
             empty_rare_numbers(rows.frame)
-        rows = complete(rows, missing or "error", may_lack)
+        inputs = rows.frame.columns[len(targets) :]
+        may_lack = () if missing else inputs if predicts else like.may_lack if like else inputs if synthetic else ()
+        rows = complete(rows, missing or ("drop" if predicts else "error"), may_lack)
         if like and known:
             schema = like
+        elif predicts:
+            schema = _of_prediction(rows.frame, found, [*chosen.values()], len(targets), reader.dialect)
         elif synthetic:
             schema = Schema.of_columns([_with_support(rows.frame, column) for column in found], dialect=reader.dialect)
         else:
@@ -93,11 +93,11 @@ def table(
     return Splits(train, validation, test, table=rows, schema=schema)
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     return [] if names is None else [str(names)] if isinstance(names, str | int) else list(map(str, names))
 
 
-def _choose(reader: Reader, targets: list[str], wanted: list[str], excluded: list[str]) -> list[int]:
+def choose(reader: Reader, targets: list[str], wanted: list[str], excluded: list[str]) -> list[int]:
     """The targets first. A column without a name is a row index if it comes first, and else may not be passed over."""
     for index, name in enumerate(() if wanted else reader.names):
         if index and not name and filled(reader.cells[index]).any():
@@ -125,13 +125,28 @@ def _schema(frame: pd.DataFrame, found: list[Column], by_hand: list[Any], target
     return Schema.of_columns(columns[: targets or None], given=given, dialect=dialect)
 
 
-def _with_support(frame: pd.DataFrame, column: Column) -> Column:
+def _of_prediction(
+    frame: pd.DataFrame, found: list[Column], by_hand: list[Any], targets: int, dialect: Dialect
+) -> Schema:
+    responses = [_with_support(frame, column, is_response=True) for column in found[:targets]]
+    for column in (
+        column for column in responses if len(column.levels) > min(MOST_CATEGORIES, max(9, len(frame) // 2))
+    ):
+        raise UserError(f"the target {column.name} holds {len(column.levels):,} different texts, too many to predict")
+    if not (inputs := without_free_text(frame, found[targets:], by_hand[targets:])):
+        raise UserError("it has no other column for the target to depend on")
+    given = [replace(_with_support(frame, column), support=ANYTHING) for column in inputs]
+    return Schema.of_columns(responses, given=Schema.of_columns(given), dialect=dialect)
+
+
+def _with_support(frame: pd.DataFrame, column: Column, is_response: bool = False) -> Column:
     if column.kind == "category":
         levels = _used_levels(frame, column.name)
         places = tuple(map(float, range(len(levels))))
         return replace(column, levels=levels, support=Support(places, None, (1, 1), frame[column.name].hasnans))
     values = frame[column.name].to_numpy()
-    support, known = Support.of(values, _SECONDS_A_DAY if column.kind == "date" else 1), values[~np.isnan(values)]
+    support = Support.of(values, _SECONDS_A_DAY if column.kind == "date" else 1, is_response)
+    known = values[~np.isnan(values)]
     if (largest := np.abs(known).max(initial=0)) > _LARGEST:
         raise UserError(f"column {column.name} holds {largest:g}: if that marks a gap, list it in data.missing_marks")
     if column.kind == "number" and len(known) and _are_whole(known):

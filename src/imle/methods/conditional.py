@@ -31,13 +31,17 @@ def match_by_condition(match: Match, pool: Pool, examples: Tensor, conditions: T
 
 
 def _among_own(pool: Pool, examples: Tensor, conditions: Tensor, latents: Tensor, distances: Tensor) -> None:
-    """Each example draws `pool.size` candidates for its own condition."""
+    """Each example draws `pool.size` candidates for its own condition. If all are too near, it keeps the first."""
     mine = pool.round.ranks.share(torch.arange(len(examples), device=examples.device))
-    for _ in range(pool.size):
-        candidates = pool.latents(len(examples))
-        for rows in mine.split(pool.sampler.batch_size) if len(mine) else ():
-            new = (pool.points(candidates[rows], conditions[rows]) - examples[rows]).square().sum(1)
-            latents[rows] = candidates[rows].where((new < distances[rows])[:, None], latents[rows])
-            distances[rows] = distances[rows].minimum(new)
+    together, costs = pool.size if hasattr(pool.sampler.model, "draws") else 1, distances.clone()
+    for _ in range(pool.size // together):
+        candidates = pool.latents(together * len(examples)).unflatten(0, (together, -1))
+        for rows in mine.split(max(1, pool.sampler.batch_size // together)) if len(mine) else ():
+            points = pool.points(candidates[:, rows], conditions[rows]).unflatten(0, (together, -1))
+            new = (points - examples[rows]).square().sum(2)
+            least, best = new.where(new > pool.too_near, torch.finfo(new.dtype).max).min(0)
+            is_better = least < costs[rows]
+            won, best = rows[is_better], best[is_better]
+            latents[won], distances[won], costs[won] = candidates[best, won], new[best, is_better], least[is_better]
         if not pool.round.may_draw_more(pool.drawn, pool.size * len(examples)):
             break

@@ -13,13 +13,12 @@ from imle.methods.conditional import match_by_condition
 from imle.methods.pool import Matches, Pool
 from imle.methods.variants import Rejection, Rematching, Share, pairs_for_strays
 from imle.models.condition import inputs
-from imle.models.networks.chain import Chain
+from imle.models.networks.committee import NoiseCommittee
 from imle.objectives import Distance, Euclidean, Loss, SoftMinimum
 from imle.pairwise.search import Backend, Search
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.9, 0.99))
-_MOST_TO_START_FROM = 100_000  # examples
 
 
 class IMLE(Estimator):
@@ -82,7 +81,7 @@ class IMLE(Estimator):
         self.pool_size, self.matched, self.candidates = pool_size, matched, candidates
         self.matcher, self.int8_pool = matcher, int8_pool
         self.distance, self.strays = distance or Euclidean(), strays
-        self.loss = loss or (SoftMinimum() if isinstance(self.generator, Chain) else Loss())
+        self.loss = loss or (SoftMinimum() if hasattr(self.generator, "log_terms") else Loss())
         self.rematching, self.rejection = rematching or Rematching(), rejection
 
     # Algorithm 1
@@ -117,7 +116,7 @@ class IMLE(Estimator):
         examples, conditions = self.take(self.chosen[pairs])
         losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
         prior = self.loss.of_weights(self.generator) / len(self.examples)
-        return self.round.ranks.mean(losses, self.batches.shape[1]) + prior
+        return self.round.ranks.mean(self.of_rows(losses, self.chosen[pairs]), self.batches.shape[1]) + prior
 
     # Its parts
 
@@ -137,7 +136,8 @@ class IMLE(Estimator):
         self.refresh_batch_norm(self.generator)
         size = self.candidates if self.network.has_own_conditions else self.pool_size
         admit = partial(self.rejection.admit, examples) if self.rejection else None
-        return Pool(self.network, self.distance, self.round, size, admit, self.int8_pool)
+        too_near = self.rejection.threshold if self.rejection else -1.0
+        return Pool(self.network, self.distance, self.round, size, admit, too_near, self.int8_pool)
 
     @property
     def passes_per_round(self) -> int:
@@ -151,17 +151,13 @@ class IMLE(Estimator):
         self.rematching.check(data.train)
         if processes > self.matched:
             raise UserError(f"{processes} devices share each batch, so matched must be at least {processes}")
-        if isinstance(self.generator, Chain) and self.generator.is_calibrated:
-            self.generator.margins.check_covers(data.train.glimpse()[:].flatten(1).T, data.schema.value_names)
+        if isinstance(self.generator, NoiseCommittee):
+            raise UserError("this committee is fitted by the energy score: use MMD")
         if self.loss.is_soft and (self.rejection or self.strays or type(self.rematching) is not Rematching):
             raise UserError("the soft minimum has no matching, so rejection, rematching and strays do not apply")
-        if self.rejection and self.network.has_own_conditions:
-            raise UserError("rejection sampling needs a shared pool, so it works with labels but no other condition")
 
     @torch.no_grad()
     def prepare(self) -> None:
-        if isinstance(self.generator, Chain) and not self.generator.is_calibrated:
-            self.generator.start_from(self.examples.at_most(_MOST_TO_START_FROM)[:].to(self.device))
         self.distance.calibrate(self.examples.glimpse()[:].to(self.device))
         self.rematching.reset(len(self.examples), self.network.latent_dim, self.device)
         if self.rejection:

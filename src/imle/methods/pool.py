@@ -25,6 +25,7 @@ class Pool:
     round: Round
     size: int  # in all; or for each example, where each has its own condition
     admit: Callable[[Tensor], Tensor] | None = None  # picks the rows of a chunk that may be matched
+    too_near: float = -1.0  # a squared distance within which an example passes over its own candidates
     in_bytes: bool = False
     drawn: int = 0  # by all ranks
 
@@ -58,8 +59,12 @@ class Pool:
         return self.sampler.latents(count, self.round.rng)
 
     def points(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
+        """Latents (k, n, ·) give k·n points for n conditions."""
         with self.round.timed("pool"), self.round.autocast():
-            samples = self._decode(latents) if conditions is None else self.sampler.decode(latents, conditions)
+            if conditions is not None and latents.ndim == 3:
+                samples = self.sampler.decode_several(latents, conditions).flatten(0, 1)
+            else:
+                samples = self._decode(latents) if conditions is None else self.sampler.decode(latents, conditions)
             points = self.distance.embed(samples)
             self.round.require_finite(points.sum().isfinite(), "the samples are")
         return points

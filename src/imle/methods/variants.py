@@ -85,6 +85,7 @@ class Rejection:
     """RS-IMLE (Vashist, Peng and Li, 2024): samples within ε of any example are dropped before the matching.
 
     Training then pulls on the latents whose samples are not yet good, rather than polishing the best.
+    Where each example has candidates of its own, it passes over those within ε of itself, as in IMLE Policy.
 
     Args:
         radius: ε, as a multiple of the median distance from an example to the nearest other one.

@@ -26,12 +26,6 @@ def discrepancy(samples: Tensor, real: Tensor) -> float:
     return (within(x) + within(y) - 2 * kernel.mean(x, y).double().mean()).item()
 
 
-def energy_score(draws: Tensor, examples: Tensor) -> float:
-    """E‖Y - y‖ - ½ E‖Y - Y'‖ for draws (k, n, ...) given each example's condition."""
-    draws, examples = draws.flatten(2), examples.flatten(1)
-    return ((draws - examples).norm(dim=2).mean() - (draws - draws.roll(1, 0)).norm(dim=2).mean() / 2).item()
-
-
 def _seen(images: Tensor) -> list[Tensor]:
     """A thumbnail, and at three scales how steep and how curved each region is. Each of these counts alike."""
     parts, grey = [adaptive_avg_pool2d(images, 8).flatten(1)], images.mean(1, keepdim=True)

@@ -13,14 +13,14 @@ from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.metrics.base import SampleMetric
-from imle.metrics.conditional import label_agreement, own_distances
+from imle.metrics.conditional import baseline_score, label_agreement
 from imle.metrics.distribution import FrechetDistance, KernelDistance
 from imle.metrics.features import load_features
 from imle.metrics.manifold import PrecisionRecall
 from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
-from imle.models.sampling import Sampler, seeded
-from imle.objectives.kernels import column_spreads
+from imle.models.sampling import Sampler
+from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
 
 _MOST_REAL, _ENOUGH_UNSEEN, _FEWEST = 10_000, 1000, 4
@@ -67,10 +67,11 @@ class Evaluation:
             self.table = TableEvaluation(splits, target)
         elif target is not None:
             raise UserError("a target is for a model of a whole table")
-        self.splits = splits = _as_points(splits)
+        self.splits = splits = splits if self.schema.given else _as_points(splits)
         self.split, self.most = split, max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.schema.size))
         fitting = min(samples, max(_FEWEST, _MOST_VALUES // splits.schema.size))
         self.count, self.count_for_copying = min(fitting, len(splits.train)), min(fitting, _FOR_COPYING)
+        self.most_forecasts = samples // _DRAWS if self.schema.is_image else samples
         self.held_out, self.other = (splits.test, splits.validation)[:: 1 if split == "test" else -1]
         self.features = load_features(features, splits.train, resolution)
 
@@ -78,9 +79,10 @@ class Evaluation:
         """All scores that suit the model."""
         sampler = model.encoded_as(self.schema)
         count, device = sampler.affordable(self.count), "cpu" if sampler.device.type == "mps" else sampler.device
-        if sampler.has_own_conditions:  # one sample for each input of the other held-out split
-            inputs = self.other.at_most(count)
-            return self._given_inputs(sampler, sampler.draw(len(inputs), 0, inputs.given()).to(device))
+        if sampler.has_own_conditions:
+            return self._forecasts(sampler) | (
+                self._given_images(sampler, count, device) if self.schema.is_image else {}
+            )
         most = max(count, sampler.affordable(10 * self.count_for_copying) // 10)
         requested = sampler.conditions(most, seed=0)
         drawn = sampler.draw(most, 0, requested).to(device)
@@ -95,6 +97,7 @@ class Evaluation:
             ):
                 agreement = label_agreement(self.features(points.to(device)), labels, real, known.conditions)
                 scores[f"{prefix}/{self.features.name}/label_agreement"] = agreement
+            scores = self._forecasts(sampler) | scores
         return scores
 
     def __call__(self, samples: Tensor, more: Tensor | None = None) -> dict[str, float]:
@@ -136,28 +139,23 @@ class Evaluation:
             scores |= _prefixed(prefix, named)
         return scores
 
-    def _given_inputs(self, sampler: Sampler, samples: Tensor) -> dict[str, float]:
-        """Rows are compared together with their conditions, and images alone."""
-        inputs, known = self.other.at_most(len(samples)), self.held_out.at_most(self.most)
+    def _forecasts(self, sampler: Sampler) -> dict[str, float]:
+        rows = Forecasts.rows_for(sampler, self.held_out, self.schema, self.most_forecasts)
+        forecasts = Forecasts.of(sampler, rows, self.schema)
+        baseline = baseline_score(self.splits.train, self.other, rows, self.schema)
+        scores = {forecasts.name: 0.0, f"baseline_{forecasts.name}": baseline} | forecasts.scores()
+        if sampler.has_own_conditions:
+            distances = forecasts.own_distances()[:_DRAWS]
+            scores |= {"nearest_own": distances.amin(0).mean().item(), "mean_own": distances.mean().item()}
+        return {"samples": forecasts.draws.shape[:2].numel()} | _prefixed(self.split, scores)
 
-        def features(values: Tensor, split: Split) -> Tensor:
-            found, given = self.features(values.to(samples.device)), split.given(slice(None))
-            return (
-                found
-                if self.splits.schema.is_image or given is None
-                else torch.cat([found, given.flatten(1).to(found)], 1)
-            )
-
-        real = features(known[:], known)
-        units = 1 if self.splits.schema.is_image or self.splits.schema.columns else column_spreads(real)
-        metrics, scores = _distribution_metrics(real / units), dict[str, float](samples=len(samples))
-        for prefix, values in (self.split, samples), ("real", inputs[:]):
-            scores |= _prefixed(prefix, _score(metrics, features(values, inputs) / units, f"{self.features.name}/"))
-        distances = own_distances(
-            sampler, known.at_most(max(2, sampler.affordable(self.count) // _DRAWS)), _DRAWS, seeded(0)
-        )
-        own = {"nearest_own": distances.amin(0).mean().item(), "mean_own": distances.mean().item()}
-        return scores | _prefixed(self.split, own)
+    def _given_images(self, sampler: Sampler, count: int, device: torch.device | str) -> dict[str, float]:
+        """Of one sample for each input of the other held-out split."""
+        inputs, real = self.other.at_most(count), self.held_out.at_most(self.most)[:].to(device)
+        metrics, scores = _distribution_metrics(self.features(real)), dict[str, float](samples=len(inputs))
+        for prefix, values in (self.split, sampler.draw(len(inputs), 0, inputs.given())), ("real", inputs[:]):
+            scores |= _prefixed(prefix, _score(metrics, self.features(values.to(device)), f"{self.features.name}/"))
+        return scores
 
 
 def _as_points(splits: Splits) -> Splits:

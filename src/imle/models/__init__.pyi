@@ -18,6 +18,9 @@ from .families.univariate import Poisson as Poisson
 from .families.univariate import Spike as Spike
 from .families.univariate import Uniform as Uniform
 from .networks.chain import Chain as Chain
+from .networks.committee import ChainCommittee as ChainCommittee
+from .networks.committee import NoiseCommittee as NoiseCommittee
 from .networks.conv import ConvGenerator as ConvGenerator
 from .networks.mlp import MLP as MLP
+from .networks.planner import Planner as Planner
 from .networks.residual import ResidualGenerator as ResidualGenerator

@@ -58,7 +58,7 @@ class Condition:
             raise UserError(f"this model needs a condition, of shape {self.shape}")
         return torch.multinomial(torch.tensor(self.shares), max(1, n), replacement=True, generator=rng)[:n]
 
-    def for_samples(self, n: int, given: Any) -> Tensor:
+    def for_samples(self, n: int, given: Any, may_lack: bool = False) -> Tensor:
         """A user's one condition for all n samples, or one for each, as the model takes them."""
         values = self.places(given) if self.classes else torch.as_tensor(given, dtype=torch.float64)
         if values.numel() == math.prod(self.shape) and values.ndim <= len(self.shape) + 1:
@@ -67,7 +67,7 @@ class Condition:
             values = values[:, None]
         if values.shape != (n, *self.shape):
             raise UserError(f"give one condition of shape {self.shape}, or {n} of them, not {tuple(values.shape)}")
-        if not values.isfinite().all():
+        if values.isinf().any() or (values.isnan().any() and not may_lack):
             raise UserError("the conditions contain NaN or infinity")
         return values
 
@@ -124,3 +124,11 @@ class ConditionVector(nn.Module):
 def inputs(latents: Tensor, conditions: Tensor | None) -> tuple[Tensor, ...]:
     """The arguments of a model's `forward`: an unconditional one takes the latents alone."""
     return (latents,) if conditions is None else (latents, conditions)
+
+
+def several(model: nn.Module, latents: Tensor, conditions: Tensor) -> Tensor:
+    """Samples (k, n, ...) for latents (k, n, ·) and n conditions. A model with `draws` reads each condition once."""
+    if draws := getattr(model, "draws", None):
+        return draws(latents, conditions)
+    repeated = conditions.expand(len(latents), *conditions.shape).flatten(0, 1)
+    return model(latents.flatten(0, 1), repeated).unflatten(0, latents.shape[:2])

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from imle.errors import UserError
-from imle.models.condition import Condition, inputs
+from imle.models.condition import Condition, inputs, several
 
 _LATENT_BLOCK = 1024  # fixed, so that a seed gives the same latents however many are asked for
 _ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
@@ -70,6 +70,11 @@ class Sampler:
     def condition_dtype(self) -> torch.dtype:
         return self.dtype
 
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether NaN in a condition is a missing value to it."""
+        return any(getattr(module, "takes_gaps", False) for module in self.model.modules())
+
     @cached_property
     def flops(self) -> int:
         """For one sample."""
@@ -117,7 +122,7 @@ class Sampler:
             return None
         if given is None:
             return self.condition.draw(n, None if seed is None else seeded(seed, 0))
-        return self.condition.for_samples(n, given)
+        return self.condition.for_samples(n, given, self.takes_gaps)
 
     def batches(self, n: int, seed: int | None = None, conditions: Any = None) -> Iterator[Tensor]:
         """The samples of `sample`, a batch at a time. `conditions` is anything that gives a tensor for a slice."""
@@ -140,6 +145,18 @@ class Sampler:
         with evaluating(self.model):
             batches = [self.model(*(part.to(device) for part in piece)).to(dtype) for piece in pieces]
         return batches[0] if len(batches) == 1 else torch.cat(batches)
+
+    def decode_several(self, latents: Tensor, conditions: Tensor) -> Tensor:
+        """`decode` for k latents (k, n, latent_dim) to each of n conditions: (k, n, *shape)"""
+        if conditions.is_floating_point():
+            conditions = conditions.to(self.condition_dtype)
+        if not hasattr(self.model, "draws"):
+            repeated = conditions.expand(len(latents), *conditions.shape).flatten(0, 1)
+            return self.decode(latents.flatten(0, 1), repeated).unflatten(0, latents.shape[:2])
+        rows = max(1, self.batch_size // len(latents))
+        with evaluating(self.model):
+            pieces = zip(latents.to(self.device).split(rows, 1), conditions.to(self.device).split(rows), strict=True)
+            return torch.cat([several(self.model, *piece).to(self.dtype) for piece in pieces], 1)
 
     def blank_inputs(self, n: int) -> tuple[Tensor, ...]:
         """Arguments of the right shapes for the model's `forward`."""

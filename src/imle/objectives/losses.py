@@ -15,6 +15,7 @@ class Loss:
 
     Args:
         penalty: ρ is r², 2c|r|, the pseudo-Huber 2c²(√(1 + r²/c²) - 1), or Geman-McClure's c²r²/(c² + r²).
+            "unsquared" is the root of Σ r², the distance itself.
         scale: c, the residual beyond which a robust penalty gives way. For images, 1 is black to white.
         every_stage: also compare each smaller output of the model's `pyramid` with the shrunken example,
             in pixels, and average over the stages (ROMS-IMLE).
@@ -25,7 +26,7 @@ class Loss:
     @validate_call
     def __init__(
         self,
-        penalty: Literal["squared", "absolute", "huber", "geman_mcclure"] = "squared",
+        penalty: Literal["squared", "absolute", "huber", "geman_mcclure", "unsquared"] = "squared",
         scale: PositiveFloat = 0.2,
         every_stage: bool = False,
     ) -> None:
@@ -40,12 +41,13 @@ class Loss:
     def __call__(self, distance: Distance, model: nn.Module, inputs: tuple[Tensor, ...], examples: Tensor) -> Tensor:
         """One loss for each pair: (batch,)"""
         *drafts, samples = model.pyramid(*inputs) if self.every_stage else [model(*inputs)]  # type: ignore[operator]
-        is_plain = self.penalty == "squared"
+        is_plain = self.penalty in ("squared", "unsquared")
         losses = distance(samples, examples) if is_plain else distance(samples, examples, self.rho)
         for draft in drafts:
             residuals = draft - interpolate(examples, draft.shape[2:], mode="area")
             losses = losses + self.rho(residuals).flatten(1).mean(1) * examples[0].numel()
-        return losses / (1 + len(drafts))
+        losses = losses / (1 + len(drafts))
+        return (losses + 1e-12).sqrt() if self.penalty == "unsquared" else losses
 
     def of_weights(self, model: nn.Module) -> Tensor | float:
         """A term that counts once for all the examples."""

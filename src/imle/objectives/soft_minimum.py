@@ -12,11 +12,11 @@ _NEGLIGIBLE = 40  # nats under the best sample. The others' gradients would be d
 
 
 def soft_minimum(log_terms: Tensor) -> Tensor:
-    """-log Σ_j w_j p(x | sample j), summed over the parts of each example: (n, parts, samples) -> (n,)
+    """-log Σ_j w_j p(x | sample j), summed over the parts of each example: (..., parts, samples) -> (...)
 
     As the noise shrinks, only the nearest sample's term is left, and this becomes a multiple of its distance.
     """
-    return -log_terms.clamp(min=log_terms.detach().amax(2, keepdim=True) - _NEGLIGIBLE).logsumexp(2).sum(1)
+    return -log_terms.clamp(min=log_terms.detach().amax(-1, keepdim=True) - _NEGLIGIBLE).logsumexp(-1).sum(-1)
 
 
 class SoftMinimum(Loss):
@@ -39,7 +39,7 @@ class SoftMinimum(Loss):
             raise UserError("the soft minimum needs samples that carry their own noise, as those of model=chain do")
 
     def __call__(self, distance: Distance, model: nn.Module, inputs: tuple[Tensor, ...], examples: Tensor) -> Tensor:
-        return soft_minimum(model.log_terms(examples))  # type: ignore[operator]
+        return soft_minimum(model.log_terms(examples, *inputs[1:]))  # type: ignore[operator]
 
     def of_weights(self, model: nn.Module) -> Tensor:
         return self.prior * torch.stack([weight.abs().sum() for weight in model.weights()]).sum()  # type: ignore[operator]

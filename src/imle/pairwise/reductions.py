@@ -20,6 +20,11 @@ def kth_distance(queries: Tensor, candidates: Tensor, k: int) -> Tensor:
     return _reduce(queries, candidates, lambda squared: squared.topk(k, largest=False).values[:, -1])
 
 
+def nearest_few(queries: Tensor, candidates: Tensor, k: int) -> Tensor:
+    """The indices (n, k) of each query's k nearest candidates, the nearest first."""
+    return _reduce(queries, candidates, lambda squared: squared.topk(k, largest=False).indices)
+
+
 def count_within(queries: Tensor, centres: Tensor, squared_radii: Tensor) -> Tensor:
     """For each query (n,), the number of open balls that hold it. Each centre (m, d) has its own radius."""
     limits = squared_radii.double() * (1 - TIE)

@@ -14,8 +14,10 @@ from imle.data.splits import Splits
 from imle.models.sampling import Sampler, seeded
 from imle.objectives.table_errors import pair_errors
 from imle.pairwise import nearest_among
+from imle.report.forecasts import calibration_plot, ranges_plot, responses_plot
 from imle.report.plots import samples_over_data, with_examples
 from imle.report.tables import column_charts, pair_chart
+from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
 
 PROGRESS_ROWS = 8
@@ -27,8 +29,9 @@ _GAP = 2
 def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tensor]) -> dict[str, Image.Image]:
     """All four for images, and the samples over the data for anything else."""
     sampler, schema = model.encoded_as(splits.schema), splits.schema
+    of_forecasts = _of_forecasts(sampler, splits.validation, schema) if sampler.condition else {}
     if sampler.has_own_conditions and not schema.is_image:
-        return {"samples": _beside_conditions(sampler, splits.train.at_most(5000), schema)}
+        return {"samples": _beside_conditions(sampler, splits.train.at_most(3000), schema)} | of_forecasts
     count = sampler.affordable(_COLUMNS**2 if schema.is_image else max(500, min(5000, len(splits.train))))
     given = (
         shown_conditions(sampler, splits.validation, count)
@@ -37,7 +40,7 @@ def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tens
     )
     samples = sampler.draw(count, 0, given)
     if not schema.is_image:
-        return {"samples": samples_picture(samples, schema, splits.train)} | _of_table(samples, splits)
+        return {"samples": samples_picture(samples, schema, splits.train)} | _of_table(samples, splits) | of_forecasts
     figures = {
         "samples": by_condition(sampler, splits.validation) if sampler.condition else samples_picture(samples, schema),
         **({"progress": progress(snapshots)} if snapshots else {}),
@@ -47,7 +50,14 @@ def run_figures(model: DataSampler, splits: Splits, snapshots: Mapping[int, Tens
     # What is drawn for a real input can be a near copy of it.
     return {
         name: with_examples(picture) if sampler.has_own_conditions else picture for name, picture in figures.items()
-    }
+    } | of_forecasts
+
+
+def _of_forecasts(sampler: Sampler, held_out: Split, schema: Schema) -> dict[str, Image.Image]:
+    rows = Forecasts.rows_for(sampler, held_out, schema, 100 if schema.is_image else 2000)
+    forecasts = Forecasts.of(sampler, rows, schema)
+    has_ranges = not schema.is_image and forecasts.chances is None
+    return {"calibration": calibration_plot(forecasts)} | ({"ranges": ranges_plot(forecasts)} if has_ranges else {})
 
 
 def shown_conditions(sampler: Sampler, split: Split | None, count: int) -> Tensor | None:
@@ -73,16 +83,11 @@ def by_condition(sampler: Sampler, split: Split) -> Image.Image:
 
 
 def _beside_conditions(sampler: Sampler, split: Split, schema: Schema) -> Image.Image:
-    """The first columns of the conditions, and those of the samples."""
     given = split.given()
     assert schema.given is not None and given is not None  # noqa: PT018
-    shown = schema.given.decode(given).flatten(1)[:, : max(1, 4 - schema.size)]
-    names = schema.given.value_names[: shown.shape[1]] + schema.value_names if schema.columns else None
-    samples, data = (
-        torch.cat([shown, schema.decode(values).flatten(1)], 1)
-        for values in (sampler.draw(len(split), 0, given), split[:])
-    )
-    return samples_over_data(samples, data, names)
+    values = schema.given.decode(given), schema.decode(sampler.draw(len(split), 0, given)), schema.decode(split[:])
+    inputs, samples, data = (part.flatten(1).numpy() for part in values)
+    return responses_plot(inputs, samples, data, schema)
 
 
 def samples_picture(samples: Tensor, schema: Schema, data: Split | None = None) -> Image.Image:

@@ -16,8 +16,11 @@ CAPTIONS = {
     "regression": "The fit beside the classical one. rows.csv has the weight of every row.",
     "copula": "Draws of the copula over the ranks of the data, both as normal scores.",
     "posterior": "The posterior, with its means and credible intervals. posterior.csv has the draws.",
-    "samples": "Random samples, not picked. A conditional model has a row for each label or input. "
-    "An input's row starts with the input and the truth.",
+    "samples": "Random samples, not picked. Conditional images have a row for each label or input, and "
+    "an input's row starts with the input and the truth.",
+    "ranges": "Validation examples beside what the model draws for their conditions.",
+    "calibration": "On validation examples: what the model claims, against how often it is so. The grey band is "
+    "what chance alone would give. For images, each pixel counts.",
     "columns": "Each column's distribution. The outer bars also hold the farthest values, and only the commonest "
     "categories are shown.",
     "pairs": "Each pair's error. Where the samples' half is darker than the real rows', that relation is off.",

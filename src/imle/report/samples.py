@@ -4,23 +4,26 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from imle.data.schema import Column, Schema
 from imle.errors import UserError
 from imle.files import replacing, require_disk
 from imle.report.scores import inert
+from imle.runs.ranges import quantiles
 from imle.runs.sampler import DataSampler
 
-_MOST_IN_PICTURE = 10_000
+_MOST_IN_PICTURE, _MOST_QUANTILES = 10_000, 2**18
 _BLOCK = 4096  # bytes that a file takes at least
 
 
@@ -35,7 +38,7 @@ def write_samples(
         raise UserError(f"one picture holds at most {_MOST_IN_PICTURE:,} samples: write .npy, .csv or a folder")
     if ending == "" and not sampler.schema.is_image:
         raise UserError("this model does not make images: write .csv, .npy, or .png for a plot")
-    fixed, given = (given, None) if sampler.schema.is_synthetic else (None, given)
+    fixed, given = (None, given) if sampler.condition else (given, None)
     require_disk(path, total * _bytes_each(sampler, ending, given), "lower n")
     conditions = sampler.conditions(n, seed) if given is None else _Repeated(given, n)
     batches = sampler.batches(total, seed, conditions) if fixed is None else sampler.fixed_batches(fixed, n, seed)
@@ -46,23 +49,45 @@ def write_samples(
         if ending == ".png":
             _picture(torch.cat(list(batches)), sampler, n, given).save(file, "PNG")
         elif ending == ".npy":
-            header: Any = {
-                "descr": f"<f{sampler.dtype.itemsize}",
-                "fortran_order": False,
-                "shape": (total, *sampler.shape),
-            }
-            np.lib.format.write_array_header_1_0(file, header)
-            file.writelines(np.ascontiguousarray(batch.numpy(), header["descr"]).data for batch in batches)
+            _write_array(batches, (total, *sampler.shape), sampler.dtype, file)
         else:
             done = 0
             for batch in batches:
                 file.write(
                     _as_csv(
-                        batch, sampler, None if conditions is None else conditions[done : done + len(batch)], not done
+                        batch,
+                        sampler.schema,
+                        None if conditions is None else conditions[done : done + len(batch)],
+                        not done,
                     )
                 )
                 done += len(batch)
     return total
+
+
+def write_quantiles(sampler: DataSampler, levels: Sequence[float], path: Path, given: Tensor) -> None:
+    """A row for each condition. In a .csv it holds the given columns, and then each column's quantiles."""
+    schema, ending = sampler.schema, path.suffix.lower()
+    if ending not in (".csv", ".npy"):
+        raise UserError("quantiles are written to a .csv or an .npy file")
+    require_disk(path, 8 * len(given) * len(levels) * schema.size, "ask for fewer quantiles")
+    pieces = given.split(1 + _MOST_QUANTILES // (len(levels) * schema.size))
+    batches = (quantiles(sampler, rows, levels) for rows in pieces)
+    with replacing(path) as partial, partial.open("wb") as file:
+        if ending == ".npy":
+            _write_array(batches, (len(given), len(levels), *sampler.shape), sampler.dtype, file)
+            return
+        columns = schema.columns or map(Column, schema.value_names)
+        named = Schema.of_columns([replace(c, name=f"{c.name}_{level}") for c in columns for level in levels])
+        for rows, batch in zip(pieces, batches, strict=True):
+            values = batch.flatten(2).transpose(1, 2).flatten(1)
+            file.write(_as_csv(values, replace(named, given=schema.given), rows, not file.tell()))
+
+
+def _write_array(batches: Iterable[Tensor], shape: tuple[int, ...], dtype: torch.dtype, file: BinaryIO) -> None:
+    header: Any = {"descr": f"<f{dtype.itemsize}", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    file.writelines(np.ascontiguousarray(batch.numpy(), header["descr"]).data for batch in batches)
 
 
 class _Repeated:
@@ -81,7 +106,7 @@ def _bytes_each(sampler: DataSampler, ending: str, given: Tensor | None) -> floa
     conditions = sampler.conditions(4, 0) if given is None else _Repeated(given, 4)[0:4]
     some = sampler.draw(4, 0, conditions)
     if ending == ".csv":
-        return len(_as_csv(some, sampler, conditions, False)) / len(some)
+        return len(_as_csv(some, sampler.schema, conditions, False)) / len(some)
     from imle.report.figures import as_picture
 
     as_picture(some[0]).save(file := io.BytesIO(), "PNG")
@@ -96,24 +121,24 @@ def _picture(samples: Tensor, sampler: DataSampler, n: int, given: Tensor | None
     schema = sampler.schema
     if schema.is_image:
         return grid(samples, n if given is not None and len(given) > 1 else math.ceil(math.sqrt(len(samples))))
-    if schema.is_synthetic:
+    if schema.is_synthetic and (not schema.given or any(column.levels for column in schema.columns)):
         return column_charts(schema.columns, samples.numpy())
     if given is None or not (schema.given and schema.given.columns):
         return samples_over_data(samples, None, sampler.columns)
-    first = given[:, :1].repeat_interleave(n, 0)
-    return samples_over_data(torch.cat([first, samples], 1), None, schema.given.value_names[:1] + schema.value_names)
+    shown = torch.cat([given.flatten(1)[:, :1].repeat_interleave(n, 0), samples.flatten(1)], 1)
+    return samples_over_data(shown, None, schema.given.value_names[:1] + schema.value_names)
 
 
-def _as_csv(samples: Tensor, sampler: DataSampler, conditions: Tensor | None, with_header: bool) -> bytes:
+def _as_csv(samples: Tensor, schema: Schema, conditions: Tensor | None, with_header: bool) -> bytes:
     """Each row of a table starts with the columns that it was given."""
-    schema, text = sampler.schema, io.StringIO()
+    text = io.StringIO()
     given = schema.given if schema.given and schema.given.columns else None
     names = [column.name for column in (given.columns if given else ())] + (
         [c.name for c in schema.columns] or schema.value_names
     )
     csv.writer(text, lineterminator="\n").writerows([map(inert, names)] * with_header)
     if not (given or schema.columns):
-        digits = 9 if sampler.dtype.itemsize == 4 else 17  # enough to read back the same value
+        digits = 9 if samples.dtype.itemsize == 4 else 17  # enough to read back the same value
         np.savetxt(text, samples.flatten(1).numpy(), fmt=f"%.{digits}g", delimiter=",")
         return text.getvalue().encode()
     import pandas as pd

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-COPYING_LIMIT = 0.6
+COPYING_LIMIT, _LEAST_COVER = 0.6, 0.85
 _READINGS = {
     "detector": "AUC of trees that tell samples from real rows: 0.5 is ideal",
     "column_error": "lower is better: the mean distance between a column's distributions",
@@ -21,6 +21,12 @@ _READINGS = {
     "coverage": "higher is better",
     **dict.fromkeys(["frechet", "fid", "kernel", "kid"], "lower is better"),
     "label_agreement": "share whose nearest real example has the label asked for",
+    "crps": "lower is better: the error of the whole distribution, in the data's units",
+    "energy_score": "lower is better: the error of the whole distribution",
+    **dict.fromkeys(["baseline_crps", "baseline_energy_score"], "the same for the examples with the nearest inputs"),
+    "cover_50": "share of real values in the middle 50% of their samples",
+    "cover_90": "and in the middle 90%",
+    "accuracy": "share of rows whose likeliest category is the real one",
     "nearest_own": "from an example to the nearest of 10 samples for its input",
     "mean_own": "and to all 10: variety raises it",
     "copying": f"0.5 is ideal, above {COPYING_LIMIT} fails",
@@ -36,12 +42,19 @@ def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
         if prefix == split and (reading := _READINGS.get(name.rpartition("/")[2])):
             if name == "copying" and scores[key] > COPYING_LIMIT:
                 reading = f"FAILS: above {COPYING_LIMIT}, samples lean on the training set"
+            if is_too_sure(scores, key):
+                reading = "FAILS: far under 0.9, so the samples vary too little, or miss"
             if name.startswith("worst_"):
                 group = f"{split}/{name.removeprefix('worst_')}s/"
                 worst = max((other for other in scores if other.startswith(group)), key=scores.__getitem__)
                 reading += f": {worst.removeprefix(group).removesuffix('/error')}"
             rows.append([name, _with_error(scores, key), _with_error(scores, f"real/{name}"), reading])
+    rows[0][2] *= any(row[2] for row in rows[1:])
     return rows
+
+
+def is_too_sure(scores: Mapping[str, float], key: str) -> bool:
+    return key.endswith("/cover_90") and scores[key] < _LEAST_COVER - 2 * scores[f"{key}_stderr"]
 
 
 def as_text(rows: Sequence[Sequence[str]]) -> str:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from imle.files import replacing
-from imle.report.scores import COPYING_LIMIT, as_number, as_text, inert
+from imle.report.scores import COPYING_LIMIT, as_number, as_text, inert, is_too_sure
 from imle.runs.folder import RunFolder
 
 HEADER = ["job", "status"]
 _SHOWN = dict.fromkeys(["parzen", "modes_covered", "precision", "recall", "utility_auc", "utility_r2"], "higher")
 _SHOWN |= dict.fromkeys(["discrepancy", "detector", "column_error", "pair_error", "frechet", "fid"], "lower")
-_COPYING = "near 0.5"
+_SHOWN |= {"crps": "lower", "energy_score": "lower", "copying": "near 0.5", "cover_90": "near 0.9"}
 
 
 def compare_jobs(sweep: Path) -> str:
@@ -57,19 +57,18 @@ def _better(key: str) -> str:
     name = key.rpartition("/")[2]
     if key.startswith(("real/", "estimate/", "std_error/", "lower/", "upper/")):
         return ""
-    return _COPYING if name == "copying" else _SHOWN.get(name, "")
+    return _SHOWN.get(name, "")
 
 
 def _column(key: str, scores: list[dict[str, float]]) -> list[str]:
     """Its name, which way is better, each job's score, and real data's: their range, if jobs have different ones."""
     better, values = _better(key), [done[key] for done in scores if key in done and done[key] == done[key]]
-    best = min(
-        values,
-        key=lambda value: abs(value - 0.5) if better == _COPYING else value * (1 if better == "lower" else -1),
-        default=None,
-    )
+    ideal = float(better[5:]) if better.startswith("near") else None
+    sign = 1 if better == "lower" else -1
+    best = min(values, key=lambda value: sign * value if ideal is None else abs(value - ideal), default=None)
     marks = {best: "*"} if better and len(set(values)) > 1 else {}
-    marks |= {value: " FAILS" for value in values if better == _COPYING and value > COPYING_LIMIT}
+    marks |= {value: " FAILS" for value in values if key.endswith("/copying") and value > COPYING_LIMIT}
+    marks |= {done[key]: " FAILS" for done in scores if key in done and is_too_sure(done, key)}
     twin = "real/" + key.partition("/")[2] if key.startswith(("test/", "validation/")) else ""
     real = sorted(done[twin] for done in scores if twin in done)
     cells = [as_number(done[key]) + marks.get(done[key], "") if key in done else "" for done in scores]

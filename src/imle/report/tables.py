@@ -46,7 +46,7 @@ def pair_chart(columns: Sequence[Column], of_samples: np.ndarray, of_real: np.nd
     axis = figure.subplots()
     figure.colorbar(axis.imshow(errors, cmap="Reds", vmin=0, vmax=max(0.2, np.nanmax(errors))), shrink=0.7)
     every = 1 + len(columns) // 120
-    places, names = range(0, len(columns), every), _short([column.name for column in columns])[::every]
+    places, names = range(0, len(columns), every), short([column.name for column in columns])[::every]
     axis.set_xticks(places, names, rotation=90, fontsize="small")
     axis.set_yticks(places, names, fontsize="small")
     axis.set_title("Total variation from held-out rows\nLower left: samples. Upper right: real rows", fontsize="medium")
@@ -57,7 +57,7 @@ def _chart(axis: Axes, column: Column, sides: dict[str, np.ndarray]) -> None:
     known = {name: values[~np.isnan(values)] for name, values in sides.items()}
     gaps = " / ".join(f"{np.isnan(values).mean():.0%}" for values in sides.values())
     has_gaps = any(len(known[name]) < len(sides[name]) for name in sides)
-    axis.set_title(_short([column.name], 28)[0] + f"\n{gaps} missing" * has_gaps, fontsize="small", y=1)
+    axis.set_title(short([column.name], 28)[0] + f"\n{gaps} missing" * has_gaps, fontsize="small", y=1)
     axis.tick_params(labelsize="x-small")
     axis.spines[["top", "right"]].set_visible(False)
     distinct, counts = np.unique(np.concatenate(list(known.values())), return_counts=True)
@@ -67,7 +67,7 @@ def _chart(axis: Axes, column: Column, sides: dict[str, np.ndarray]) -> None:
             shares = (values[:, None] == shown).sum(0) / len(sides[name])
             axis.barh(np.arange(len(shown)) + 0.4 * offset, shares, 0.4, color=_COLOURS[name], label=name)
         names = [(column.levels or ("false", "true"))[int(place)] for place in shown]
-        axis.set_yticks(np.arange(len(shown)) + 0.2 * (len(known) - 1), _short(names))
+        axis.set_yticks(np.arange(len(shown)) + 0.2 * (len(known) - 1), short(names))
         axis.invert_yaxis()
     elif len(distinct):
         bins = _bins(known["samples"] if len(known["samples"]) else distinct, column)
@@ -94,5 +94,5 @@ def _bins(values: np.ndarray, column: Column) -> np.ndarray:
     return low - (step or width) / 2 + width * np.arange((high - low + (step or width) / 2) // width + 2)
 
 
-def _short(names: Sequence[str], most: int = _LONGEST_NAME) -> list[str]:
+def short(names: Sequence[str], most: int = _LONGEST_NAME) -> list[str]:
     return axis_labels([name if len(name) <= most else name[: most - 1] + "…" for name in names], len(names))

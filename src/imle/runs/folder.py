@@ -22,6 +22,8 @@ FIGURES = (
     "copula",
     "posterior",
     "samples",
+    "ranges",
+    "calibration",
     "columns",
     "pairs",
     "progress",

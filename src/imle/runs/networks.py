@@ -10,8 +10,8 @@ from torch import nn
 from imle.data.schema import Schema
 from imle.models.condition import Condition
 from imle.models.networks.cells import Cells
-from imle.models.networks.chain import Chain
 from imle.models.networks.code_space import CodeSpace
+from imle.models.networks.generator import Started
 from imle.models.networks.mlp import MLP
 from imle.models.sampling import Sampler
 from imle.runs.build import call
@@ -43,7 +43,8 @@ def build_network(
     condition: Condition | None,
 ) -> nn.Module:
     """In a code space, the configured model is the decoder, and the condition goes to the prior."""
-    given: dict[str, Any] = {"shape": schema.shape} | ({"schema": schema} if kind is Chain else {})
+    takes_schema = isinstance(kind, type) and issubclass(kind, Started)
+    given: dict[str, Any] = {"shape": schema.shape} | ({"schema": schema} if takes_schema else {})
     if not code_settings:
         return call(kind, settings, "model", **given, **({"condition": condition} if condition else {}))
     codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", **given)

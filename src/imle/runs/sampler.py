@@ -1,17 +1,20 @@
 """A model with its `Schema`, which takes and gives values as the data have them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from imle.data.schema import Dialect, Schema
 from imle.errors import UserError
-from imle.models.condition import inputs
+from imle.models.condition import inputs, several
 from imle.models.families.family import Frozen
 from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler
+from imle.runs import plans, ranges
 from imle.runs.fixed import fixed_batches
 
 if TYPE_CHECKING:
@@ -28,10 +31,20 @@ class Decoding(nn.Module):
         self.latent_dim: int = latent_dim
 
     def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
-        if self.schema.given and conditions is not None:
-            values = self.outer.given.decode(conditions) if self.outer and self.outer.given else conditions
-            conditions = self.schema.given.encode(values).float()
-        values = self.schema.decode(self.model(*inputs(latents, conditions)).float())
+        return self._outward(self.model(*inputs(latents, None if conditions is None else self._inward(conditions))))
+
+    def draws(self, latents: Tensor, conditions: Tensor) -> Tensor:
+        samples = several(self.model, latents, self._inward(conditions))
+        return self._outward(samples.flatten(0, 1)).unflatten(0, samples.shape[:2])
+
+    def _inward(self, conditions: Tensor) -> Tensor:
+        if not self.schema.given:
+            return conditions
+        values = self.outer.given.decode(conditions) if self.outer and self.outer.given else conditions
+        return self.schema.given.encode(values).float()
+
+    def _outward(self, samples: Tensor) -> Tensor:
+        values = self.schema.decode(samples.float())
         return self.outer.encode(values) if self.outer else values
 
 
@@ -71,7 +84,7 @@ class DataSampler(Sampler):
 
         from imle.data.table_reader import read_some
 
-        if not self.schema.is_synthetic:
+        if not isinstance(self.inner, Chain) or not self.schema.is_synthetic:
             raise UserError("only a model of a synthetic table can hold columns fixed")
         return read_some(pd.DataFrame([source]) if isinstance(source, dict) else source, self.schema, dialect)
 
@@ -94,6 +107,28 @@ class DataSampler(Sampler):
             given = given.to_frame()
         is_row = not isinstance(given, pd.DataFrame) and not any(map(pd.api.types.is_list_like, dict(given).values()))
         return read_values(pd.DataFrame([dict(given)] if is_row else given), self.schema.given, self.schema.dialect)
+
+    def each_condition(self, given: Any) -> Tensor:
+        """One condition or several, as the model takes them: (n, ...)"""
+        if self.condition is None:
+            raise UserError("this model is not conditional: it takes no label or condition")
+        values = self.condition_values(given)
+        count = max(1, math.prod(np.shape(values)) // math.prod(self.condition.shape))
+        return self.condition.for_samples(count, values, self.takes_gaps)
+
+    def quantiles(self, levels: Sequence[float], condition: Any, draws: int = ranges.DRAWS) -> Tensor:
+        """Of each value, for each condition: (n, levels, *shape). A committee's single response needs no `draws`."""
+        return ranges.quantiles(self, self.each_condition(condition), levels, draws)
+
+    def plan(self, states: Any, continuing: Any = None, draws: int = 8, seed: int | None = None) -> np.ndarray:
+        """For a model of episodes: the next actions (predicted, columns).
+
+        Args:
+            states: the episode's so far, (steps, columns) or a DataFrame. Only the last few are read.
+            continuing: the last plan's actions that have not been taken. With them it makes `draws` plans, and gives
+                the one whose start lies nearest.
+        """
+        return plans.plan(self, states, continuing, draws, seed)
 
     def encoded_as(self, schema: Schema) -> Sampler:
         """To set beside data that `schema` has encoded."""

@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype
 from imle.data.schema import Column, Schema
 from imle.errors import UserError
 
+_OF_NUMBERS = ("number", "integer")
 _NUMBERS = ("decimal", "floating", "integer", "mixed-integer-float")
 
 
@@ -59,8 +60,15 @@ class Form:
     def as_read(self, fixed: Mapping[Any, Any]) -> pd.DataFrame:
         return readable(pd.DataFrame({name: [value] for name, value in fixed.items()}))
 
-    def restored(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({self.names[c.name]: self._restored(rows[c.name], c) for c in self.schema.columns})
+    def restored(self, rows: pd.DataFrame, numbers: bool = True) -> pd.DataFrame:
+        """Without `numbers`, those stay as they are."""
+        columns = {
+            self.names[c.name]: self._restored(rows[c.name], c)
+            if numbers or c.kind not in _OF_NUMBERS
+            else rows[c.name]
+            for c in self.schema.columns
+        }
+        return pd.DataFrame(columns)
 
     def _restored(self, cells: pd.Series, column: Column) -> pd.Series:
         dtype, content = self.dtypes[column.name], self.contents[column.name]

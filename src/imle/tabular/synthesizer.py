@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-import torch
 from PIL.Image import Image
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from imle.data.schema import Kind
@@ -20,13 +17,11 @@ from imle.data.tables import table
 from imle.errors import UserError
 from imle.methods.imle import IMLE
 from imle.models.networks.chain import Chain
-from imle.objectives import SoftMinimum
 from imle.runs.build import checked_settings
 from imle.runs.saving import save_run
+from imle.tabular.fitting import adam, fit_quietly, seed_of
 from imle.tabular.frames import Form, readable
-from imle.training.datamodule import DataModule
 from imle.training.judging import evaluate, figures
-from imle.training.trainer import make_trainer
 
 _FEWEST_ROWS = 12  # four of which are held out
 
@@ -65,33 +60,21 @@ class Synthesizer(BaseEstimator):
 
     def fit(self, X: Any, y: None = None) -> Self:
         """X is a DataFrame, or what makes one."""
-        frame, seed = pd.DataFrame(X), _seed(self.random_state)
+        frame = pd.DataFrame(X)
         sizes = checked_settings(Chain, {"width": self.width, "depth": self.depth, "cells": self.cells}, "")
-        if len(frame) < _FEWEST_ROWS or not isinstance(self.max_epochs, int) or self.max_epochs < 1:
-            raise UserError(f"it takes at least {_FEWEST_ROWS} rows, and a whole number of epochs from 1")
+        if len(frame) < _FEWEST_ROWS:
+            raise UserError(f"it takes at least {_FEWEST_ROWS} rows")
         reading = {"exclude": self.exclude, "kinds": self.kinds, "day_first": self.day_first}
         data = _read(frame, **reading)
         assert data.table is not None
-        trainer = make_trainer(
-            {"accelerator": self.accelerator, "devices": 1, "max_epochs": self.max_epochs}, False, []
-        )
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            estimator = IMLE(
-                Chain(data.shape, data.schema, **sizes),
-                matched=8192,
-                steps=32,
-                batch_size=256,
-                warmup_steps=30,
-                optimizer=partial(torch.optim.Adam, lr=6e-3, betas=(0.9, 0.99)),
-                loss=SoftMinimum(),
-                average=0.99,
-                patience=6,
-                seed=seed,
+
+        def make(seed: int) -> IMLE:
+            recipe: Any = {"matched": 8192, "steps": 32, "batch_size": 256, "warmup_steps": 30, "patience": 6}
+            return IMLE(
+                Chain(data.shape, data.schema, **sizes), optimizer=adam(6e-3), average=0.99, seed=seed, **recipe
             )
-            trainer.limit_val_batches = 0  # it measures by itself what it stops on
-            trainer.fit(estimator, datamodule=DataModule(data))
-        self.sampler_, self.n_epochs_ = estimator.sampler, trainer.current_epoch
+
+        self.sampler_, self.n_epochs_ = fit_quietly(make, data, self)
         self._form = Form.of(frame, data.table.frame, data.schema)
         self.columns_ = list(self._form.names.values())
         self.left_out_ = [name for name in frame if name not in self.columns_]
@@ -101,7 +84,7 @@ class Synthesizer(BaseEstimator):
         """n new rows; with `fixed`, such as {"sex": "Female"}, of those that have these values."""
         check_is_fitted(self)
         given = self._form.as_read(fixed) if fixed else None
-        return self._form.restored(self.sampler_.frame(n, _seed(random_state), given))
+        return self._form.restored(self.sampler_.frame(n, seed_of(random_state), given))
 
     def evaluate(self, X: Any, target: Any = None) -> dict[str, float]:
         """A run's scores, each beside real rows'. X is the table that was fitted, whose held-out rows are the test."""
@@ -123,7 +106,3 @@ def _read(frame: pd.DataFrame, **settings: Any) -> Splits:
     """The rows that a run would keep for its test are trained on."""
     data = table(readable(frame), totals="keep", match_case=True, synthetic=True, **settings)
     return replace(data, train=joined([data.train, data.test]), test=data.test.subset(slice(0)))
-
-
-def _seed(random_state: Any) -> int:
-    return random_state if isinstance(random_state, int) else int(check_random_state(random_state).randint(2**31))

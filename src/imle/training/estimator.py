@@ -15,12 +15,14 @@ from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.models.condition import inputs
-from imle.models.networks.chain import Chain
+from imle.models.networks.committee import Committee
+from imle.models.networks.generator import Started
 from imle.models.sampling import Sampler, seeded
 from imle.runs.header import checkpoint_header
 from imle.runs.sampler import DataSampler, Decoding
 from imle.runs.saving import save_run
 from imle.training.averaging import Average, refresh_batch_norm
+from imle.training.cross_fitting import CrossFitting
 from imle.training.datamodule import take_splits, within_reach
 from imle.training.position import pin_position
 from imle.training.rounds import BATCH_NORM, READING, Round
@@ -28,6 +30,8 @@ from imle.training.schedule import OptimizerFactory, Schedule
 from imle.training.stage import Stage
 from imle.training.stopping import Stopping
 from imle.training.validation import held_out_scores, loss_to_stop_on
+
+_MOST_TO_START_FROM = 100_000  # examples
 
 
 class Estimator(lightning.LightningModule):
@@ -64,6 +68,7 @@ class Estimator(lightning.LightningModule):
         self.average = Average(generator, average) if average else None
         self.stopping = Stopping(generator, patience) if patience else None
         self.seed = torch.initial_seed() if seed is None else seed
+        self.cross_fitting: CrossFitting | None = None
         self._resumed: dict[str, Any] | None = None
         self._published: tuple[int, DataSampler] | None = None
 
@@ -77,10 +82,12 @@ class Estimator(lightning.LightningModule):
         if processes > min(self.batch_size, len(data.train)):
             raise UserError(f"{processes} devices share each batch, so batch_size must be at least {processes}")
         if self.network.condition and not self.takes_conditions:
-            raise UserError(f"{name} cannot fit a conditional model: use IMLE")
-        if isinstance(self.generator, Chain) and not self.fits_chains:
+            raise UserError(f"{name} cannot fit a conditional model: use IMLE or MMD")
+        if hasattr(self.generator, "log_terms") and not self.fits_chains:
             raise UserError(f"{name} cannot fit a chain, whose samples have no gradient: use IMLE, or an MLP")
         data.check_fits(self.network)
+        if isinstance(self.generator, Started) and self.generator.is_calibrated:
+            self.generator.check_covers(data.train.glimpse()[:], data.schema.value_names)
 
     def prepare(self) -> None:
         """Takes from the examples whatever stays fixed over the fit."""
@@ -130,6 +137,12 @@ class Estimator(lightning.LightningModule):
         conditions = self.examples.given(rows) if self.network.condition else None
         return self.examples[rows].to(self.device), None if conditions is None else conditions.to(self.device)
 
+    def of_rows(self, losses: Tensor, rows: Tensor) -> Tensor:
+        """One loss for each of these examples, where a committee has one for each member."""
+        if self.cross_fitting and isinstance(self.generator, Committee):
+            return self.cross_fitting.losses(self.generator, losses, rows)
+        return losses
+
     def refresh_batch_norm(self, model: nn.Module) -> None:
         with self.round.autocast():
             refresh_batch_norm(model, self.network, self.examples, self.batch_size, seeded(self.seed, BATCH_NORM))
@@ -140,6 +153,8 @@ class Estimator(lightning.LightningModule):
             stage, latent_dim = Stage.of(self.trainer), self.network.latent_dim
             model = self.stopping.module if self.stopping and self.stopping.has_best else self._latest
             self.refresh_batch_norm(model)
+            if self.cross_fitting and isinstance(model, Committee):
+                self.cross_fitting.calibrate(model)
             if stage.complete:
                 model, latent_dim = stage.complete(model), 0
             self._published = self.global_step, DataSampler(model, latent_dim, stage.schema or self.schema)
@@ -174,6 +189,7 @@ class Estimator(lightning.LightningModule):
         if not self.generator.training:  # as a loaded one is. Parts that a user has frozen stay so
             self.generator.train()
         self.round = Round(self.trainer, self.seed, len(self.train_dataloader()))
+        self._start_model()
         self.prepare()
         if self._resumed:
             self.restore(self._resumed)
@@ -195,9 +211,8 @@ class Estimator(lightning.LightningModule):
         if self.average and (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0:
             self.average.update_parameters(self.generator)
         self.round.record(outputs["loss"], batch_idx + 1)
-        if self.stopping and self.held_out and batch_idx + 1 == self.round.batches:
-            self.refresh_batch_norm(self._latest)
-            score = loss_to_stop_on(Sampler(self._latest, self.network.latent_dim), self.held_out, self.seed)
+        if self.stopping and (self.held_out or self.cross_fitting) and batch_idx + 1 == self.round.batches:
+            score = self._loss_to_stop_on(self._latest)
             if self.stopping.is_over(self._latest, self.round.ranks.agree(score)[0], self.current_epoch):
                 self.trainer.should_stop, self.trainer.check_val_every_n_epoch = True, 1
 
@@ -245,6 +260,22 @@ class Estimator(lightning.LightningModule):
     @property
     def _latest(self) -> nn.Module:
         return self.average.module if self.average else self.generator
+
+    def _start_model(self) -> None:
+        model = self.generator
+        if isinstance(model, Committee) and self.schema:
+            self.cross_fitting = CrossFitting(model, self.examples, self.schema, self.device)
+        if isinstance(model, Started) and not model.is_calibrated:
+            some = self.examples.at_most(_MOST_TO_START_FROM).to(self.device)
+            model.start_from(some[:], some.given())
+            model.is_calibrated.fill_(True)
+
+    def _loss_to_stop_on(self, model: nn.Module) -> float:
+        if self.cross_fitting and isinstance(model, Committee):
+            return self.cross_fitting.score(model)
+        assert self.held_out is not None
+        self.refresh_batch_norm(model)
+        return loss_to_stop_on(Sampler(model, self.network.latent_dim), self.held_out, self.seed)
 
     def _log(self, figures: dict[str, Any]) -> None:
         figures = figures | {"epoch": float(Stage.of(self.trainer).first_epoch + self.current_epoch)}

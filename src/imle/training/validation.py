@@ -8,12 +8,13 @@ from torch import Tensor
 
 from imle.data.schema import Schema
 from imle.data.split import Split
-from imle.metrics.conditional import own_draws
-from imle.metrics.discrepancy import discrepancy, energy_score
+from imle.metrics.discrepancy import discrepancy
 from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler, evaluating, seeded
+from imle.objectives.energy import kernel_scores
 from imle.objectives.soft_minimum import soft_minimum
 from imle.pairwise import nearest
+from imle.runs.forecasts import Forecasts
 from imle.training.budget import spent
 from imle.training.rounds import VALIDATION
 
@@ -29,9 +30,10 @@ def held_out_scores(sampler: Sampler, held_out: Split, seed: int, schema: Schema
     count = max(16, min(fitting, sampler.affordable(10 * SAMPLES) // 10))
     if sampler.has_own_conditions:
         some = held_out.at_most(count // _CANDIDATES)
-        draws, examples = own_draws(sampler, some, _CANDIDATES, rng), some[:].to(sampler.device)
-        distance = (draws - examples).flatten(2).square().sum(2).amin(0).mean().item()
-        return {"val/discrepancy": energy_score(draws, examples), "val/match_distance": distance}
+        schema = schema or Schema(held_out.shape)
+        forecasts = Forecasts.of(sampler, some, schema, _CANDIDATES if schema.is_image else 4 * _CANDIDATES, rng)
+        distance = forecasts.own_distances()[:_CANDIDATES].amin(0).mean().item()
+        return {"val/discrepancy": kernel_scores(*forecasts.points()).mean().item(), "val/match_distance": distance}
     samples: Tensor = sampler.decode(sampler.latents(count, rng), sampler.conditions(count, seed=0))
     examples = held_out.at_most(min(fitting, EXAMPLES))[:].to(samples.device)
     if schema:

@@ -1,37 +1,34 @@
 """A generator of tables and points, which draws one column after another."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, silu
 
 from imle.errors import UserError
 from imle.models.condition import Condition
-from imle.models.networks.generator import Generator, is_image
+from imle.models.networks.generator import Started, is_image
+from imle.models.networks.layers import Layers
 from imle.models.networks.margins import Axis, Columns, Located, Margins
-from imle.models.networks.offers import NEVER, Offers, starting_cells
+from imle.models.networks.offers import NEVER, Offers, as_uniform, starting_cells
 
 _WAVES, _LEAST_SCALE = 16, 2e-4
 _BLOCK = 24  # columns at a time, which then stay in the cache
 
 
-class _Layers(nn.Module):
-    """A linear layer for each column: (columns, n, inputs) -> (columns, n, outputs)"""
+class Context(NamedTuple):
+    """What is known of n rows before their first column."""
 
-    def __init__(self, columns: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(columns, inputs, outputs) * gain / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(columns, 1, outputs))
-
-    def forward(self, inputs: Tensor, at: Columns) -> Tensor:
-        return torch.baddbmm(self.bias[at], inputs, self.weight[at])
+    seen: Tensor  # (1, n, width)
+    shifts: Tensor  # (columns, n), of the scores
+    widening: Tensor | None = None  # see `Offers.widened`
 
 
-class Chain(Generator):
+class Chain(Started):
     """For each column, a network sees the earlier ones and offers samples, each with a weight and its own noise.
 
     There is one for each of the `cells`, with bell-shaped noise, and one without noise for each category, each spike
@@ -52,19 +49,21 @@ class Chain(Generator):
     order: Tensor
     flags: Tensor  # whether a column is ordered, and whether it has cells
     amplitudes: Tensor
-    is_calibrated: Tensor
 
     def __init__(
         self,
         shape: Sequence[int],
         schema: Any = None,
         width: PositiveInt = 64,
-        depth: PositiveInt = 2,
+        depth: NonNegativeInt = 2,
         cells: PositiveInt = 16,
         condition: Condition | None = None,
     ) -> None:
         if is_image(shape) or condition:
-            raise UserError("a chain draws whole rows of a table, or points: for images or a condition try model=mlp")
+            raise UserError(
+                "a chain draws whole rows of a table, or points: for images, a condition or a target try model=mlp. "
+                "To score a chain by one column, write evaluation.target=COLUMN"
+            )
         count = math.prod(shape)
         super().__init__(shape, 2 * count, None)
         self.axes: Sequence[Axis] = schema.axes if schema else [Axis()] * count
@@ -77,89 +76,105 @@ class Chain(Generator):
         self.frequencies = nn.Parameter(torch.logspace(-0.5, 1.3, _WAVES).repeat(count, 1, 1))
         # Fast waves are faint, so that the prior lets only many examples use them.
         self.register_buffer("amplitudes", self.frequencies.detach()[:1].clamp(min=1).repeat(1, 1, 2) ** -0.75, False)
-        self.features = _Layers(count, 1 + 2 * _WAVES, width, 0.2)
+        self.features = Layers(count, 1 + 2 * _WAVES, width, 0.2)
         self.features.weight.data[:, 0] *= 8
         # What a column offers
         self.places = nn.Parameter(0.3 * torch.randn(count, 1, width))
-        self.hidden = nn.ModuleList(_Layers(count, width, width) for _ in range(depth))
-        self.to_cells = _Layers(count, width, 3 * cells, 0.02)
+        self.hidden = nn.ModuleList(Layers(count, width, width) for _ in range(depth))
+        self.to_cells = Layers(count, width, 3 * cells, 0.02)
         self.state_weight = nn.Parameter(0.005 * torch.randn(sum(self.sizes) or 1, width))
         self.state_bias = nn.Parameter(torch.zeros(sum(self.sizes) or 1))
         self.slope_weight = nn.Parameter(torch.zeros(count, count))
         self.register_buffer("start_slopes", torch.zeros(count, count))
         self.register_buffer("spreads", torch.ones(count, 1, 1))
         self.register_buffer("means", torch.zeros(count, 1))
-        self.register_buffer("is_calibrated", torch.tensor(False))
 
-    def forward(self, latents: Tensor, conditions: None = None) -> Tensor:
+    def forward(self, latents: Tensor, conditions: None = None, context: Context | None = None) -> Tensor:
         if not torch.compiler.is_exporting():
-            return self.draw(latents)[0]
+            return self.draw(latents, context=context)[0]
         # As a loop, since a graph with a copy of its body for each column takes minutes to convert.
-        uniform, seen, scores = self._start(latents)
+        uniform, known, scores = self._start(latents, context)
 
         def body(at: Tensor, seen: Tensor, scores: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
-            values = self._pick(*self._offered(seen, scores, at, max(self.sizes) or 1), uniform[at][0], at)
-            seen, scores = self._tell(seen, scores, self.margins.locate(values, at), at)
-            return at + 1, seen, scores, rows.index_put((at,), values)
+            offered = self._offered(known._replace(seen=seen), scores, at, max(self.sizes) or 1)
+            values = self._pick(*offered, uniform[at][0], at)
+            told, scores = self._tell(known._replace(seen=seen), scores, self.margins.locate(values, at), at)
+            return at + 1, told.seen, scores, rows.index_put((at,), values)
 
-        start = self.firsts.new_zeros(1), seen, scores, torch.zeros_like(scores)
+        start = self.firsts.new_zeros(1), known.seen, scores, torch.zeros_like(scores)
         rows = torch.while_loop(lambda at, *_: at.sum() < len(self.sizes), body, start)[-1]
         return rows.T.unflatten(1, self.shape)
 
-    def draw(self, latents: Tensor, fixed: dict[int, float] | None = None) -> tuple[Tensor, Tensor]:
+    def draw(
+        self, latents: Tensor, fixed: dict[int, float] | None = None, context: Context | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Rows in which some columns may be `fixed`, and for each row the log-likelihood of those."""
-        uniform, seen, scores = self._start(latents)
+        uniform, known, scores = self._start(latents, context)
         rows, log_likelihoods = [], torch.zeros_like(scores[0])
         for column, size in enumerate(self.sizes):
-            at, is_fixed = slice(column, column + 1), column in (fixed or ())
-            offers, logits = self._offered(seen, scores, at, size)
-            if fixed and is_fixed:
+            at = slice(column, column + 1)
+            offers, logits = self._offered(known, scores, at, size)
+            if fixed and column in fixed:
                 rows.append(torch.full_like(scores[:1], fixed[column]))
+                log_likelihoods += offers.log_terms([logits], self.margins.locate(rows[-1], at)).logsumexp(2)[0]
             else:
                 rows.append(self._pick(offers, logits, uniform[column], at))
-            found = self.margins.locate(rows[-1], at)
-            if is_fixed:
-                log_likelihoods += offers.log_terms([logits], found).logsumexp(2)[0]
-            seen, scores = self._tell(seen, scores, found, at)
+            if len(rows) < len(self.sizes):
+                known, scores = self._tell(known, scores, self.margins.locate(rows[-1], at), at)
         return torch.cat(rows).T.unflatten(1, self.shape), log_likelihoods
 
-    def log_terms(self, examples: Tensor) -> Tensor:
+    def log_terms(self, examples: Tensor, context: Context | None = None) -> Tensor:
         """log w_j + log p(x | sample j) for each column x: (n, columns, samples). Earlier columns are the example's."""
         with torch.autocast(examples.device.type, enabled=False):
-            found = self.margins.locate(examples.flatten(1).T)
-            trends, heads = self._slopes(slice(None)) @ (found.scores - self.means), self._heads()
-            seen, terms = trends.new_zeros(()), []
-            for at in (slice(start, start + _BLOCK) for start in range(0, len(heads), _BLOCK)):
-                own = Located(*(part[at] for part in found))
+            blocks = self.along(examples, context)
+            return torch.cat([offers.log_terms(logits, found) for offers, logits, found in blocks]).transpose(0, 1)
+
+    def along(self, examples: Tensor, context: Context | None) -> Iterator[tuple[Offers, list[Tensor], Located]]:
+        """For some columns at a time: their cells, their states' logits, and where the examples lie."""
+        found, heads = self.margins.locate(examples.flatten(1).T), self._heads()
+        seen, shifts, widening = context or Context(self.means.new_zeros(()), torch.zeros_like(self.means))
+        trends = shifts + self._slopes(slice(None)) @ (found.scores - self.means - shifts)
+        for at in (slice(start, start + _BLOCK) for start in range(0, len(heads), _BLOCK)):
+            own, before = Located(*(part[at] for part in found)), seen
+            if len(heads) > 1 or not context:
                 told = self._told(own, at)
                 earlier = told.new_ones(len(told), len(told)).tril(-1) @ told.flatten(1)  # quicker than cumsum
-                states = self._state(seen + earlier.view_as(told), at)
-                logits = [linear(state, *head) for state, head in zip(states.unbind(), heads[at], strict=True)]
-                terms.append(self._offers(states, trends[at], at).log_terms(logits, own))
-                seen = seen + told.sum(0)
-            return torch.cat(terms).transpose(0, 1)
+                before, seen = seen + earlier.view_as(told), seen + told.sum(0)
+            states = self._state(before, at)
+            logits = [linear(state, *head) for state, head in zip(states.unbind(), heads[at], strict=True)]
+            yield self._offers(states, trends[at], at, widening), logits, own
+
+    def first_offers(self, context: Context) -> tuple[Offers, Tensor]:
+        """The first column's cells, and its states' logits."""
+        return self._offered(context, torch.zeros_like(context.shifts), slice(0, 1), self.sizes[0])
+
+    def check_covers(self, examples: Tensor, names: Sequence[str]) -> None:
+        self.margins.check_covers(examples.flatten(1).T, names)
 
     def weights(self) -> list[Tensor]:
         """With these at 0, the columns are related only by the regression that it starts from."""
         return [weight for name, weight in self.named_parameters() if name.endswith("weight")]
 
     @torch.no_grad()
-    def start_from(self, examples: Tensor) -> None:
-        """Takes the margins, a linear regression of each column on the earlier ones, and the cells."""
+    def start_from(self, examples: Tensor, conditions: None = None) -> None:
         self.margins.calibrate(values := examples.flatten(1).T)
-        found, (count, n) = self.margins.locate(values), values.shape
+        self.start_cells(self.margins.locate(values))
+
+    @torch.no_grad()
+    def start_cells(self, found: Located) -> None:
+        """Takes a linear regression of each column on the earlier ones, and the cells."""
+        count, n = found.scores.shape
         covariance = torch.atleast_2d(found.scores.cpu().double().cov(correction=0))
         root = torch.linalg.cholesky(covariance + (1e-5 + 0.1 * count / n * covariance.diag()).diag())
         self.start_slopes.copy_(torch.eye(count) - root.diag()[:, None] * root.inverse())
         self.spreads.copy_(root.diag()[:, None, None])
         self.means.copy_(found.scores.mean(1, keepdim=True))
-        residuals = (root.inverse().to(values) @ (found.scores - self.means)).cpu()
+        residuals = (root.inverse().to(found.scores) @ (found.scores - self.means)).cpu()
         for column, (_, bias) in enumerate(self._heads()):
             shares = (torch.bincount(found.states[column], minlength=len(bias) + 1).cpu() + 0.5) / n
             bias.copy_(shares[:-1].log())
             own = residuals[column, found.states[column].cpu() == len(bias)]
             self.to_cells.bias[column, 0] = starting_cells(own, self.cells, shares[-1])
-        self.is_calibrated.fill_(True)
 
     def _told(self, found: Located, at: Columns) -> Tensor:
         angles = (scores := found.scores[..., None]) * self.frequencies[at]
@@ -180,27 +195,28 @@ class Chain(Generator):
         weights, biases = (part[: sum(self.sizes)].split(self.sizes) for part in (self.state_weight, self.state_bias))
         return list(zip(weights, biases, strict=True))
 
-    def _offers(self, state: Tensor, trend: Tensor, at: Columns) -> Offers:
+    def _offers(self, state: Tensor, trend: Tensor, at: Columns, widening: Tensor | None) -> Offers:
         logits, centres, log_scales = self.to_cells(state, at).float().chunk(3, 2)
-        return Offers(
+        offers = Offers(
             logits.where(self.flags[at, :, 1:], NEVER),
             (self.means[at] + trend)[..., None] + self.spreads[at] * centres,
             self.spreads[at] * log_scales.clamp(-7, 3).exp() + _LEAST_SCALE,
         )
+        return offers if widening is None else offers.widened(widening[at])
 
-    def _start(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Uniform draws (columns, 2, n); and what no column has told yet, and no column's score."""
-        uniform = (0.5 + 0.5 * torch.erf(latents.float().T * 0.5**0.5)).clamp(1e-7, 1 - 1e-7).unflatten(0, (-1, 2))
-        n = latents.shape[0]
-        return uniform, uniform.new_zeros(1, n, self.places.shape[2]), uniform.new_zeros(len(self.sizes), n)
+    def _start(self, latents: Tensor, context: Context | None) -> tuple[Tensor, Context, Tensor]:
+        """Uniform draws (columns, 2, n), what is known, and no column's score."""
+        uniform, n = as_uniform(latents.T).unflatten(0, (-1, 2)), latents.shape[0]
+        known = context or Context(uniform.new_zeros(1, n, self.places.shape[2]), torch.zeros_like(self.means))
+        return uniform, known, uniform.new_zeros(len(self.sizes), n)
 
-    def _offered(self, seen: Tensor, scores: Tensor, at: Columns, size: int) -> tuple[Offers, Tensor]:
+    def _offered(self, known: Context, scores: Tensor, at: Columns, size: int) -> tuple[Offers, Tensor]:
         """One column's cells, and `size` logits of which its states take the first."""
-        state, places = self._state(seen, at), torch.arange(size, device=seen.device)
+        state, places = self._state(known.seen, at), torch.arange(size, device=scores.device)
         own = (self.firsts[at] - self.order[at] + places)[0].clamp(max=self.state_bias.shape[0] - 1)
         logits = linear(state[0], self.state_weight[own], self.state_bias[own]).float()
         logits = logits.where(places < self.margins.others[at], NEVER)
-        return self._offers(state, self._slopes(at) @ scores, at), logits
+        return self._offers(state, known.shifts[at] + self._slopes(at) @ scores, at, known.widening), logits
 
     def _pick(self, offers: Offers, logits: Tensor, uniform: Tensor, at: Columns) -> Tensor:
         chosen, scores = offers.pick(logits, *uniform.unbind())
@@ -209,7 +225,7 @@ class Chain(Generator):
         exact = self.margins.spikes[at].gather(1, state.clamp(min=0))
         return torch.where(state < 0, self.margins.values(scores, at), exact.where(exact < torch.inf, torch.nan))
 
-    def _tell(self, seen: Tensor, scores: Tensor, found: Located, at: Columns) -> tuple[Tensor, Tensor]:
-        place, score = (self.order[at][0],), found.scores - self.means[at]
+    def _tell(self, known: Context, scores: Tensor, found: Located, at: Columns) -> tuple[Context, Tensor]:
+        place, score = (self.order[at][0],), found.scores - self.means[at] - known.shifts[at]
         scores = scores.index_put(place, score) if torch.compiler.is_exporting() else scores.index_put_(place, score)
-        return seen + self._told(found, at), scores
+        return known._replace(seen=known.seen + self._told(found, at)), scores

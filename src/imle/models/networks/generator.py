@@ -53,6 +53,24 @@ class Generator(nn.Module):
         """Moves an untrained model's output to where the data lie, which spares it the first rounds."""
 
 
+class Started(Generator):
+    """A network that is built for a schema, reads any condition itself, and starts from a simple fit to the data."""
+
+    is_calibrated: Tensor
+
+    def __init__(self, shape: Sequence[int], latent_dim: int, condition: Condition | None) -> None:
+        super().__init__(shape, latent_dim, None)
+        self.condition = condition
+        self.register_buffer("is_calibrated", torch.tensor(False))
+
+    def start_from(self, examples: Tensor, conditions: Any) -> None:
+        """An estimator calls it before the first fit."""
+        raise NotImplementedError
+
+    def check_covers(self, examples: Tensor, names: Sequence[str]) -> None:
+        """Refuses examples that further training could not bring it to draw."""
+
+
 def calibrate(model: nn.Module, examples: Tensor, conditions: Tensor | None) -> None:
     """Shows a built-in network some of the data. Other modules are left as they are."""
     if isinstance(model, Generator):

@@ -1,7 +1,7 @@
 """Each column's own axis: its spikes, and narrow intervals between which its other values fall."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ Columns = slice | Tensor
 _EDGES, _KNOTS, _FAR = 1024, 100, 1e3
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _MOST_OUTSIDE = 0.05
+_REACH, _TAIL_EDGES, _OPEN_STRETCH = 100, 32, 0.6
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
 
@@ -63,9 +64,12 @@ class Margins(nn.Module):
         for name in "edges", "scores":
             self.register_buffer(name, torch.linspace(-4, 4, _EDGES).repeat(len(axes), 1))
 
-    def calibrate(self, values: Tensor) -> None:
+    def calibrate(self, values: Tensor, is_open: bool = False) -> None:
+        """If it `is_open`, the axes go on evenly beyond the values, as a prediction may."""
         for at, (axis, column) in enumerate(zip(self.axes, values.double().numpy(force=True), strict=True)):
-            self.edges[at], self.scores[at] = map(torch.from_numpy, _grid(np.sort(column[~np.isnan(column)]), axis))
+            ordered = np.sort(column[~np.isnan(column)])
+            grid = _open_grid if is_open and axis.is_ordered else _grid
+            self.edges[at], self.scores[at] = map(torch.from_numpy, grid(ordered, axis))
 
     def check_covers(self, values: Tensor, names: Sequence[str]) -> None:
         """The axes are never redrawn, so further training cannot take a model beyond them."""
@@ -105,6 +109,11 @@ class Margins(nn.Module):
         return start + (end - start) * ((scores - low) / (high - low + 1e-12)).clamp(0.01, 0.99)
 
 
+def beyond(low: float, high: float) -> tuple[float, float]:
+    """How far a prediction may go, if the data lie between these."""
+    return low - _REACH * (high - low), high + _REACH * (high - low)
+
+
 def _below(ordered: Tensor, values: Tensor) -> Tensor:
     """How many of its row's `ordered` lie below each value."""
     if torch.compiler.is_exporting():  # ONNX has no search
@@ -118,12 +127,35 @@ def _interval(edges: Tensor, values: Tensor) -> Tensor:
     return (_below(edges, values.minimum(edges[:, -1:])).maximum(first) - 1).clamp(max=_EDGES - 2)
 
 
-def _grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+def _open_grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+    """Beyond the values, scores rise as over the outermost stretch, but no faster than on average."""
+    first, last = ordered[:_END_RUN].mean(), ordered[-_END_RUN:].mean()
+    ends, step = axis.ends or beyond(first, last), axis.step
+    if step:
+        first, last = (ends[0] + step * to((end - ends[0]) / step) for end, to in ((first, np.floor), (last, np.ceil)))
+    core = replace(axis, ends=(max(first, ends[0]), min(last, ends[1])))
+    edges, scores = _grid(ordered, core, _EDGES - 2 * _TAIL_EDGES, _OPEN_STRETCH)
+    inward = np.interp([scores[0] + 1, scores[-1] - 1], scores, edges) - edges[[0, -1]]
+    slopes = np.minimum(1 / (np.abs(inward) + 1e-9), np.interp(ordered, edges, scores).std() / (ordered.std() + 1e-9))
+    tails = []
+    for room in edges[0] - ends[0] + step / 2, ends[1] + step / 2 - edges[-1]:
+        lengths = max(0, room) * np.geomspace(1e-4, 1, _TAIL_EDGES)
+        tails.append(step * (lengths / step).round() if step else lengths)
+    below, above = tails[0][::-1], tails[1]
+    return (
+        np.r_[edges[0] - below, edges, edges[-1] + above],
+        np.r_[scores[0] - slopes[0] * below, scores, scores[-1] + slopes[1] * above],
+    )
+
+
+def _grid(
+    ordered: np.ndarray, axis: Axis, size: int = _EDGES, stretch: float = _STRETCH
+) -> tuple[np.ndarray, np.ndarray]:
     """Edges, halfway between the steps of a rounded column, and their scores."""
     count = len(ordered)
     low, high = axis.ends or (ordered[:_END_RUN].mean(), ordered[-_END_RUN:].mean())
     if not (axis.is_ordered and count and high > low):
-        return np.linspace(low - 1e-9, high + 1e-9, _EDGES), np.zeros(_EDGES)
+        return np.linspace(low - 1e-9, high + 1e-9, size), np.zeros(size)
     cuts = np.linspace(0, count, 1 + max(1, count // _RUN)).astype(int)
     means = np.add.reduceat(ordered.clip(low, high), cuts[:-1]) / np.diff(cuts)
     # Of many runs, some that are even by rank, and those on both sides of each gap.
@@ -132,23 +164,23 @@ def _grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
     means, ranks = means[runs], np.r_[0.5, (cuts[runs] + cuts[runs + 1]) / 2, count - 0.5] / count
     knots, tie = np.unique(np.r_[low, means, high].astype(np.float32), return_inverse=True)
     normal = np.bincount(tie, torch.special.ndtri(torch.from_numpy(ranks)).numpy()) / np.bincount(tie)
-    by_rank = np.interp(np.linspace(normal[0], normal[-1], _EDGES // 2), normal, knots)
-    edges = np.sort(np.r_[by_rank.clip(low, high), np.linspace(low, high, _EDGES // 2)])
+    by_rank = np.interp(np.linspace(normal[0], normal[-1], size // 2), normal, knots)
+    edges = np.sort(np.r_[by_rank.clip(low, high), np.linspace(low, high, size // 2)])
     if axis.step:
         edges = low + (((edges - low) / axis.step).round() - 0.5) * axis.step
         edges[-1] += axis.step
     edges = edges.astype(np.float32).astype(float)
     # The outer steps reach half a step beyond the knots.
-    scores = _evened(knots.astype(float), normal)
-    beyond = np.diff(scores)[[0, -1]] / np.diff(knots)[[0, -1]] * axis.step / 2
-    knots, scores = np.r_[edges[0], knots, edges[-1]], np.r_[scores[0] - beyond[0], scores, scores[-1] + beyond[1]]
+    scores = _evened(knots.astype(float), normal, stretch)
+    halves = np.diff(scores)[[0, -1]] / np.diff(knots)[[0, -1]] * axis.step / 2
+    knots, scores = np.r_[edges[0], knots, edges[-1]], np.r_[scores[0] - halves[0], scores, scores[-1] + halves[1]]
     return edges, np.interp(edges, knots, scores)
 
 
-def _evened(knots: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def _evened(knots: np.ndarray, normal: np.ndarray, stretch: float) -> np.ndarray:
     """Scores that rise as the normal scores do over a wide stretch. That evens out tails, but keeps gaps and peaks."""
     lengths, middles, shares = np.diff(knots), (normal[1:] + normal[:-1]) / 2, np.diff(normal)
-    weights = shares * np.exp(-0.5 * ((middles[:, None] - middles) / _STRETCH) ** 2)
+    weights = shares * np.exp(-0.5 * ((middles[:, None] - middles) / stretch) ** 2)
     rises = lengths * np.exp(weights @ np.log(shares / lengths) / weights.sum(1))
     scores = np.r_[0, np.cumsum(_LONGEST_GAP * np.arcsinh(rises / _LONGEST_GAP))]
     some = np.interp(np.linspace(-1.5, 1.5, 31), normal, scores)

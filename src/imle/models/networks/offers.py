@@ -26,8 +26,7 @@ class Offers(NamedTuple):
 
     def log_terms(self, exact: Sequence[Tensor], found: Located) -> Tensor:
         """(columns, n, cells + 1). Of the samples without noise only one can be the value, and it comes last."""
-        start, length = found.low[..., None] - self.centres, (found.high - found.low).clamp(min=1e-6)[..., None]
-        inside = _log_between(start / self.scales, length / self.scales) + found.log_share.clamp(min=NEVER)[..., None]
+        inside = self.log_between(found.low, found.high) + found.log_share.clamp(min=NEVER)[..., None]
         never = self.logits.new_full([self.logits.shape[1], 1], NEVER)
         matching, totals = [], []
         for logits, states in zip(exact, found.states, strict=True):
@@ -40,9 +39,33 @@ class Offers(NamedTuple):
         """For one column and two uniform draws: the sample, counting the cells first, and a cell's score. (1, n)"""
         below = torch.cat([self.logits[0], exact], 1).softmax(1).cumsum(1)[:, :-1]
         chosen = (below < choice[:, None]).sum(1)[None]
-        cell, logit = chosen.clamp(max=self.logits.shape[2] - 1)[..., None], (noise / (1 - noise)).log()
-        standard = logit / (0.5 + (0.25 + logit.square() / _BEND).sqrt()).sqrt()
-        return chosen, self.centres.gather(2, cell)[..., 0] + self.scales.gather(2, cell)[..., 0] * standard
+        cell = chosen.clamp(max=self.logits.shape[2] - 1)[..., None]
+        return chosen, self.centres.gather(2, cell)[..., 0] + self.scales.gather(2, cell)[..., 0] * noise_at(noise)
+
+    def widened(self, widening: Tensor) -> "Offers":
+        """`widening` (columns, 2) is a factor for the noise, and the scale of further noise. The cells stay put."""
+        factor, floor = widening.T[..., None, None]
+        return self._replace(scales=((factor * self.scales).square() + floor.square()).sqrt())
+
+    def below(self, scores: Tensor) -> Tensor:
+        """The share of each cell's samples that lie under these scores (columns, n)."""
+        standard = (scores[..., None] - self.centres) / self.scales
+        return (standard * (1 + standard.square() / _BEND).sqrt()).sigmoid()
+
+    def log_between(self, low: Tensor, high: Tensor) -> Tensor:
+        """The same between two scores, as a logarithm."""
+        start, length = low[..., None] - self.centres, (high - low).clamp(min=1e-6)[..., None]
+        return _log_between(start / self.scales, length / self.scales)
+
+
+def noise_at(shares: Tensor) -> Tensor:
+    """The quantiles of a cell's noise."""
+    logit = (shares / (1 - shares)).log()
+    return logit / (0.5 + (0.25 + logit.square() / _BEND).sqrt()).sqrt()
+
+
+def as_uniform(latents: Tensor) -> Tensor:
+    return (0.5 + 0.5 * torch.erf(latents.float() * 0.5**0.5)).clamp(1e-7, 1 - 1e-7)
 
 
 def starting_cells(residuals: Tensor, count: int, share: Tensor) -> Tensor:

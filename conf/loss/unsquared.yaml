@@ -1,0 +1,3 @@
+# The distance itself, as in IMLE Policy.
+_target_: imle.objectives.Loss
+penalty: unsquared

@@ -1,0 +1,122 @@
+"""Small networks that read the same inputs, and share no weight."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, silu
+
+from imle.models.networks.layers import Layers, ridge
+from imle.models.networks.margins import Axis, Margins
+
+_WAVES, _MOST_WAVES = 16, 1024  # for each number, and for all
+_HIDDEN_SHARE = 0.05  # of the training rows, in which one input is hidden
+_GAIN_RATE = 3
+_REACH = 5  # in standard deviations, beyond which an input grows like its logarithm
+_MOST_FOR_TRENDS = 2**22  # values
+
+
+class Members(nn.Module):
+    """From inputs (n, columns) to each member's state (members, n, width), and its trends (members, n, outputs).
+
+    A number enters as it is, by its rank, and by waves of that. Each member learns a gain for each column.
+
+    Args:
+        levels: for each column, how many categories it has; 0 for a number. NaN is a missing value in either.
+    """
+
+    numbers: Tensor
+    owners: Tensor  # the column of each indicator
+    places: Tensor  # the category that it stands for
+    gain_of: Tensor
+    frequencies: Tensor
+    amplitudes: Tensor
+    offsets: Tensor
+    units: Tensor
+    is_complete: Tensor  # whether the data have no gap in a column
+    spreads: Tensor  # of what the linear trends leave
+    slopes: Tensor
+    intercepts: Tensor
+
+    def __init__(self, levels: Sequence[int], count: int, width: int, depth: int, outputs: int) -> None:
+        super().__init__()
+        sizes, columns = torch.tensor(levels), torch.arange(len(levels))
+        numbers, owners = columns[sizes == 0], columns.repeat_interleave(sizes)
+        waves = min(_WAVES, _MOST_WAVES // max(1, len(numbers)))
+        frequencies = torch.logspace(-0.5, 2.5 * waves / _WAVES - 0.5, waves)
+        plain = torch.cat([numbers, owners, columns, numbers])
+        fixed = {
+            "numbers": numbers,
+            "owners": owners,
+            "places": torch.arange(len(owners)) - (sizes.cumsum(0) - sizes)[owners],
+            "gain_of": torch.cat([plain, len(levels) + numbers.repeat_interleave(2 * waves)]),
+            "frequencies": frequencies,
+            "amplitudes": frequencies.clamp(min=1).repeat(2) ** -0.5,
+        }
+        for name, value in fixed.items():
+            self.register_buffer(name, value, persistent=False)
+        self.margins, self.plain, self.linear = Margins([Axis()] * len(levels)), len(plain), len(plain) - len(numbers)
+        self.gains = nn.Parameter(torch.zeros(count, 2 * len(levels), 1))
+        self.first = Layers(count, len(self.gain_of), width)
+        nn.init.normal_(self.first.weight.data[:, : self.plain], std=(2 * len(levels)) ** -0.5)
+        nn.init.normal_(self.first.weight.data[:, self.plain :], std=0.2 * (1 + 2 * waves * len(numbers)) ** -0.5)
+        self.hidden = nn.ModuleList(Layers(count, width, width) for _ in range(depth))
+        self.last = Layers(count, width, outputs, 0.02)
+        self.register_buffer("spreads", torch.ones(outputs))
+        self.register_buffer("offsets", torch.zeros(len(levels)))
+        self.register_buffer("units", torch.ones(len(levels)))
+        self.register_buffer("is_complete", torch.ones(len(levels), dtype=torch.bool))
+        self.register_buffer("slopes", torch.zeros(count, self.linear, outputs))
+        self.register_buffer("intercepts", torch.zeros(count, 1, outputs))
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._features(self._with_gaps(inputs) if self.training else inputs)
+        gains = (_GAIN_RATE * self.gains).exp().index_select(1, self.gain_of)
+        each = features.expand(len(gains), -1, -1)
+        state = torch.baddbmm(self.first.bias, each, self.first.weight * gains)
+        for layer in self.hidden:
+            state = state + silu(layer(layer_norm(state, state.shape[2:])))
+        trends = torch.baddbmm(self.intercepts, each[..., : self.linear], self.slopes)
+        return state, trends + self.spreads * self.last(state)
+
+    def penalty(self) -> Tensor:
+        """The size of the waves' weights, so that only those that many rows need are used."""
+        return torch.linalg.vector_norm(self.first.weight[:, self.plain :], dim=2).sum(1).mean()
+
+    @torch.no_grad()
+    def start_from(self, inputs: Tensor, outputs: Tensor, is_own: Tensor) -> Tensor:
+        """Each member's trends start as a ridge regression on its own rows, (members, n). It gives what they leave."""
+        known = inputs.nanmean(0).nan_to_num()
+        spreads = (inputs - known).square().nanmean(0).sqrt()
+        self.offsets.copy_(known)
+        self.units.copy_(spreads.where(spreads > 0, torch.inf))
+        self.is_complete.copy_(~inputs.isnan().any(0))
+        self.margins.calibrate(inputs.where(inputs.isfinite().any(0), 0).T)
+        step = 1 + _MOST_FOR_TRENDS // len(self.gain_of)
+        features = torch.cat([self._features(rows)[:, : self.linear].clone() for rows in inputs.split(step)])
+        some = slice(max(2000, _MOST_FOR_TRENDS // self.linear))
+        for member, own in enumerate(is_own[:, some]):
+            x, y = features[some][own], outputs[some][own]
+            self.slopes[member] = ridge(x - x.mean(0), y - y.mean(0), 2 * len(self.units))
+            self.intercepts[member] = y.mean(0) - x.mean(0) @ self.slopes[member]
+        residuals = outputs - features @ self.slopes.mean(0) - self.intercepts.mean(0)
+        self.spreads.copy_(residuals.std(0, correction=0) + 1e-6)
+        return residuals
+
+    def _features(self, inputs: Tensor) -> Tensor:
+        is_missing = inputs.isnan()
+        standard = ((inputs - self.offsets) / self.units).where(~is_missing, 0)[:, self.numbers]
+        scores = self.margins.locate(inputs.T).scores.T[:, self.numbers]
+        ranks = 3**0.5 * torch.erf(scores * 0.5**0.5)
+        angles, is_there = ranks[..., None] * self.frequencies, ~is_missing[:, self.numbers, None]
+        waves = torch.cat([angles.sin(), angles.cos()], 2) * self.amplitudes * is_there
+        flags = torch.cat([inputs[:, self.owners] == self.places, is_missing], 1).to(inputs)
+        inside = standard.clamp(-_REACH, _REACH)
+        softened = inside + standard.sign() * (1 + (standard - inside).abs()).log()
+        return torch.cat([softened, flags, ranks, waves.flatten(1)], 1)
+
+    def _with_gaps(self, inputs: Tensor) -> Tensor:
+        """So that it learns what not to know means, also of a column that the data always have."""
+        picks = (torch.rand_like(inputs[:, :1]) * len(self.units) / _HIDDEN_SHARE).long()
+        is_hidden = (picks == torch.arange(len(self.units), device=inputs.device)) & self.is_complete
+        return inputs.masked_fill(is_hidden, torch.nan)
