@@ -14,9 +14,9 @@ from imle.models.sampling import evaluating, seeded
 from imle.objectives.energy import kernel_scores
 
 _MOST_ROWS, _FEWEST_ROWS, _DRAWS, _MOST_VALUES = 2000, 300, 16_000, 2**16
-_FACTORS, _FLOORS = (0.7, 1.0, 1.4, 2.0), (0.0, 0.35, 0.7, 1.2, 2.0, 3.5)  # the latter in typical scales
+_FACTORS, _FLOORS = (0.6, 0.9, 1.3, 2.0), (0.0, 0.4, 0.9, 1.8, 3.5)  # the latter in typical scales
 _LEVEL, _MOST_SURPRISE, _FEWEST_VALUES = 0.9, 8, 20
-_BEYOND_TWO = 0.5  # how much more all members cover than two, as a share of what two gain on one
+_BEYOND_TWO = 1.0  # how much more all members cover than two, as a share of what two gain on one
 
 
 class CrossFitting:
@@ -59,19 +59,21 @@ class CrossFitting:
             offers = offers._replace(logits=offers.logits.log_softmax(2))
             counts = counts.chunk(2, 1)[0]
             typical = (offers.logits.exp() * offers.scales).sum(2).median(1).values
-            shapes = typical.new_tensor([*product(_FACTORS, _FLOORS)])[:, None] * torch.stack([typical**0, typical], 1)
+            ones = torch.ones_like(typical)
+            grid = typical.new_tensor([*product(_FACTORS, _FLOORS, model.tails)])
+            shapes = grid[:, None] * torch.stack([ones, typical, ones], 1)
             fits = torch.stack(
                 [(_log_likelihoods(offers.widened(shape), low, high) * counts).sum(1) for shape in shapes]
             )
-            shape, power = shapes[fits.argmax(0), torch.arange(len(typical))], torch.zeros_like(typical[:, None])
+            shape = sized = shapes[fits.argmax(0), torch.arange(len(typical))]
             for step in 2.0 ** -torch.arange(7):
-                is_short = _cover(offers.widened(shape * 2**power), low, high, counts) < _LEVEL
-                power += torch.where(is_short, step, -step)[:, None]
-            model.widening.copy_((shape * 2**power).where(counts.sum(1, True) >= _FEWEST_VALUES, shape))
+                is_short = _cover(offers.widened(sized), low, high, counts) < _LEVEL
+                sized = sized * 2 ** (torch.where(is_short, step, -step)[:, None] * sized.new_tensor([1, 1, 0]))
+            model.widening.copy_(sized.where(counts.sum(1, True) >= _FEWEST_VALUES, shape))
 
 
 def _reset(model: Committee) -> None:
-    model.widening[:, 0], model.widening[:, 1] = 1, 0
+    model.widening[:] = torch.tensor([1.0, 0.0, 1.0])
 
 
 def _log_likelihoods(offers: Offers, low: Tensor, high: Tensor) -> Tensor:

@@ -221,7 +221,7 @@ class Chain(Started):
     def _pick(self, offers: Offers, logits: Tensor, uniform: Tensor, at: Columns) -> Tensor:
         chosen, scores = offers.pick(logits, *uniform.unbind())
         # Rounding may carry a choice past the last state.
-        state = torch.minimum(chosen - self.cells, self.margins.others[at] - 1)
+        state = torch.minimum(chosen - offers.logits.shape[2], self.margins.others[at] - 1)
         exact = self.margins.spikes[at].gather(1, state.clamp(min=0))
         return torch.where(state < 0, self.margins.values(scores, at), exact.where(exact < torch.inf, torch.nan))
 

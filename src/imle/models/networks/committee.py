@@ -21,13 +21,14 @@ MemberCount = Annotated[int, Field(ge=4)]
 
 _SHARED_NOISE, _DIRECTIONS, _PROBES, _WIDE = 16, 24, 8, -0.5
 _MOST_FOR_DIRECTIONS = 4000  # rows
-_GAUSSIAN = 1.64  # the standard deviation of a cell's noise
+_GAUSSIAN = 1.657  # the standard deviation of a cell's noise
 
 
 class Committee(Started):
     """The first latent value picks a member. From its state and the other values, a head draws the response."""
 
     takes_gaps = True
+    tails: tuple[float, ...] = (1.0,)  # that its head can draw
     widening: Tensor  # see `Offers.widened`. Training does not see it
 
     def __init__(
@@ -39,7 +40,7 @@ class Committee(Started):
         columns, self.count = schema.given.columns if schema and schema.given else (), sizes[0]
         levels = [len(column.levels) * bool(column.support) for column in columns for _ in column.value_names]
         self.members = Members(levels or [0] * math.prod(condition.shape), *sizes, math.prod(shape))
-        self.register_buffer("widening", torch.tensor([1.0, 0.0]).repeat(math.prod(shape), 1))
+        self.register_buffer("widening", torch.tensor([1.0, 0.0, 1.0]).repeat(math.prod(shape), 1))
 
     def forward(self, latents: Tensor, conditions: Tensor) -> Tensor:
         return self.draws(latents[None], conditions)[0]
@@ -80,6 +81,8 @@ class ChainCommittee(Committee):
 
     >>> IMLE(ChainCommittee(splits.shape, splits.schema, condition=splits.condition), patience=10)  # doctest: +SKIP
     """
+
+    tails = (1.0, 2.0, 3.5, 6.0)
 
     def __init__(
         self,
@@ -188,7 +191,9 @@ class NoiseCommittee(Committee):
         offers, rest, sizes = self._offers(shared, context)
         noise = rest * own + (sizes * along) @ self.directions
         if context.widening is not None:  # as a factor, which keeps a smooth response smooth
-            noise = noise * (offers.widened(context.widening).scales / offers.scales).permute(2, 1, 0)
+            noise = noise * (offers.widened(context.widening).scales[..., : len(latents)] / offers.scales).permute(
+                2, 1, 0
+            )
         return offers.centres.permute(2, 1, 0) + noise
 
     def _offers(self, latents: Tensor, context: Context) -> tuple[Offers, Tensor, Tensor]:

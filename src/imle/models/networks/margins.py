@@ -15,7 +15,7 @@ Columns = slice | Tensor
 _EDGES, _KNOTS, _FAR = 1024, 100, 1e3
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _MOST_OUTSIDE = 0.05
-_REACH, _TAIL_EDGES, _OPEN_STRETCH = 100, 32, 0.6
+_REACH, _TAIL_EDGES, _OPEN_STRETCH = 100, 32, 1.5
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
 

@@ -1,5 +1,6 @@
 """Small networks that read the same inputs, and share no weight."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,9 +10,9 @@ from torch.nn.functional import layer_norm, silu
 from imle.models.networks.layers import Layers, ridge
 from imle.models.networks.margins import Axis, Margins
 
-_WAVES, _MOST_WAVES = 16, 1024  # for each number, and for all
+_WAVES, _MOST_WAVES = 16, 256  # for each number, and for all
 _HIDDEN_SHARE = 0.05  # of the training rows, in which one input is hidden
-_GAIN_RATE = 3
+_GAIN_RATE, _LEAST_GAIN, _PRIOR = 3, 0.3, 3
 _REACH = 5  # in standard deviations, beyond which an input grows like its logarithm
 _MOST_FOR_TRENDS = 2**22  # values
 
@@ -81,7 +82,7 @@ class Members(nn.Module):
 
     def penalty(self) -> Tensor:
         """The size of the waves' weights, so that only those that many rows need are used."""
-        return torch.linalg.vector_norm(self.first.weight[:, self.plain :], dim=2).sum(1).mean()
+        return _PRIOR * torch.linalg.vector_norm(self.first.weight[:, self.plain :], dim=2).sum(1).mean()
 
     @torch.no_grad()
     def start_from(self, inputs: Tensor, outputs: Tensor, is_own: Tensor) -> Tensor:
@@ -93,15 +94,32 @@ class Members(nn.Module):
         self.is_complete.copy_(~inputs.isnan().any(0))
         self.margins.calibrate(inputs.where(inputs.isfinite().any(0), 0).T)
         step = 1 + _MOST_FOR_TRENDS // len(self.gain_of)
-        features = torch.cat([self._features(rows)[:, : self.linear].clone() for rows in inputs.split(step)])
-        some = slice(max(2000, _MOST_FOR_TRENDS // self.linear))
+        some = slice(max(2000, _MOST_FOR_TRENDS // self.plain))
+        features = torch.cat([self._features(rows)[:, : self.plain].clone() for rows in inputs[some].split(step)])
         for member, own in enumerate(is_own[:, some]):
-            x, y = features[some][own], outputs[some][own]
-            self.slopes[member] = ridge(x - x.mean(0), y - y.mean(0), 2 * len(self.units))
-            self.intercepts[member] = y.mean(0) - x.mean(0) @ self.slopes[member]
-        residuals = outputs - features @ self.slopes.mean(0) - self.intercepts.mean(0)
-        self.spreads.copy_(residuals.std(0, correction=0) + 1e-6)
-        return residuals
+            x, y = features[own], outputs[some][own]
+            (x, x_mean), (y, y_mean) = ((side - side.mean(0), side.mean(0)) for side in (x, y))
+            self.slopes[member] = ridge(x[:, : self.linear], y, 2 * len(self.units))
+            self.intercepts[member] = y_mean - x_mean[: self.linear] @ self.slopes[member]
+            gains = self._relevance(x, y, y - x[:, : self.linear] @ self.slopes[member])
+            self.gains[member, :, 0] = gains.log().repeat(2) / _GAIN_RATE
+        slopes, intercepts = self.slopes.mean(0), self.intercepts.mean(0)
+        residuals = outputs - torch.cat(
+            [self._features(rows)[:, : self.linear] @ slopes for rows in inputs.split(step)]
+        )
+        self.spreads.copy_((residuals - intercepts).std(0, correction=0) + 1e-6)
+        return residuals - intercepts
+
+    def _relevance(self, features: Tensor, outputs: Tensor, residuals: Tensor) -> Tensor:
+        """Less for each column that shows no relation to the outputs, to their residuals or to the size of those."""
+        x = torch.cat([features, features[:, self.linear :].square()], 1)
+        y = torch.stack([outputs, residuals, residuals.abs()], 1)
+        x, y = ((side - side.mean(0)) / (side.std(0) + 1e-6) for side in (x, y))
+        tests = (torch.einsum("nf,nko->fko", x, y).square() / len(x)).mean(2).amax(1)  # χ², where there is none
+        owners = torch.cat([self.gain_of[: self.plain], self.numbers])
+        strongest = torch.zeros_like(self.units).scatter_reduce(0, owners, tests, "amax")
+        gains = _LEAST_GAIN + (1 - _LEAST_GAIN) * (strongest / 2 - math.log(5 * len(self.units))).sigmoid()
+        return gains / gains.square().mean().sqrt()
 
     def _features(self, inputs: Tensor) -> Tensor:
         is_missing = inputs.isnan()

@@ -1,5 +1,6 @@
 """The samples that are offered for a column: each cell's, with its own noise, and those without any."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from imle.models.networks.cells import cluster
 from imle.models.networks.margins import Located
 
 NEVER = -1e4  # a log-probability. With -inf, gradients would be NaN
-_VALUES_A_CELL, _BEND = 20, 45
+_VALUES_A_CELL, _BEND, _TWIN = 20, 45, 0.25
 
 
 class Offers(NamedTuple):
@@ -43,9 +44,14 @@ class Offers(NamedTuple):
         return chosen, self.centres.gather(2, cell)[..., 0] + self.scales.gather(2, cell)[..., 0] * noise_at(noise)
 
     def widened(self, widening: Tensor) -> "Offers":
-        """`widening` (columns, 2) is a factor for the noise, and the scale of further noise. The cells stay put."""
-        factor, floor = widening.T[..., None, None]
-        return self._replace(scales=((factor * self.scales).square() + floor.square()).sqrt())
+        """`widening` (columns, 3): a factor for the noise, the scale of further noise, and a factor for its tails.
+
+        Each cell stays put, and gets a twin that takes a quarter of its weight and the last factor.
+        """
+        factor, floor, tail = widening.T[..., None, None]
+        scales = ((factor * self.scales).square() + floor.square()).sqrt()
+        logits = torch.cat([self.logits + math.log(1 - _TWIN), self.logits + math.log(_TWIN)], 2)
+        return Offers(logits, self.centres.repeat(1, 1, 2), torch.cat([scales, tail * scales], 2))
 
     def below(self, scores: Tensor) -> Tensor:
         """The share of each cell's samples that lie under these scores (columns, n)."""

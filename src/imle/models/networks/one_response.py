@@ -26,14 +26,14 @@ class OneResponse:
     @classmethod
     def of(cls, model: ChainCommittee, conditions: Tensor) -> "OneResponse":
         chain, (offers, logits) = model.chain, model.chain.first_offers(model.context(conditions))
-        weights = torch.cat([offers.logits[0], logits], 1).softmax(1) / model.count
+        weights, cells = torch.cat([offers.logits[0], logits], 1).softmax(1) / model.count, offers.logits.shape[2]
 
         def by_row(part: Tensor) -> Tensor:
             return part.reshape(model.count, len(conditions), -1).transpose(0, 1).flatten(1)[None]
 
-        of_spikes = weights[:, chain.cells :].unflatten(0, (model.count, -1)).sum(0)
+        of_spikes = weights[:, cells:].unflatten(0, (model.count, -1)).sum(0)
         spikes = chain.margins.spikes[0, : of_spikes.shape[1]]
-        return cls(chain.margins, Offers(*map(by_row, offers)), by_row(weights[:, : chain.cells]), spikes, of_spikes)
+        return cls(chain.margins, Offers(*map(by_row, offers)), by_row(weights[:, :cells]), spikes, of_spikes)
 
     def quantiles(self, levels: Tensor) -> Tensor:
         """(n, levels)"""
