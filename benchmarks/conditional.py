@@ -50,11 +50,14 @@ def branches(picture):
         arguments = ["data=table", "data.path=t.csv", "data.target=y", "model=mlp", "hydra.run.dir=run"]
         arguments += ["trainer.max_epochs=2"] * TOY
         subprocess.run([Path(sys.executable).parent / "imle-train", *arguments], cwd=scratch, check=True)
-        drawn = imle.load(Path(scratch, "run")).sample(4000, 0, x)[:, 0].numpy()
-    print("Within 3σ of the branches of shares 0.7 and 0.3:", (np.abs(drawn - curves) < 0.3).mean(1))
+        model = imle.load(Path(scratch, "run"))
+        drawn = np.stack([model.sample(4000, seed, x)[:, 0].numpy() for seed in range(10)])
+    shares = (np.abs(drawn - curves[:, None]) < 0.3).mean((1, 2))
+    is_met = np.abs(shares - [0.7, 0.3]).max() <= 0.02 and shares.sum() >= 0.98
+    print(f"Within 3σ of the branches of shares 0.7 and 0.3: {shares.round(3)} ({verdict(is_met)})")
     plt.figure(figsize=(6, 3.4), layout="constrained")
     plt.scatter(x, y, 14, "#b9c0ca", lw=0, label="data")
-    plt.scatter(x, drawn, 2, "#d1495b", lw=0, label="samples")
+    plt.scatter(x, drawn[0], 2, "#d1495b", lw=0, label="samples")
     plt.plot([-2, 2], np.polyval(np.polyfit(x, y, 1), [-2, 2]), label="least squares")
     plt.gca().set(xlabel="x", ylabel="y")
     plt.gcf().legend(loc="outside upper center", ncols=3, frameon=False, markerscale=2)

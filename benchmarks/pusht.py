@@ -1,6 +1,6 @@
 """A policy from Push-T's demonstrations, in the simulator: its score, and the time of a plan.
 
-python benchmarks/pusht.py pusht.csv [--episodes 200] [--first-seed 100000] [--take 4] [--continuing] [--run RUN]
+python benchmarks/pusht.py pusht.csv [--episodes 200] [--first-seed 100000] [--run RUN]
 
 It needs `pip install gym-pusht 'pymunk<7'`. With --toy a stand-in takes the simulator's place.
 """
@@ -32,12 +32,12 @@ def simulator():
     return gymnasium.make("gym_pusht/PushT-v0", obs_type="state", max_episode_steps=300, disable_env_checker=True)
 
 
-def best_reward(policy, world, seed):
+def best_reward(policy, world, seed, take, is_continuing):
     states, rest, best = [world.reset(seed=seed)[0]], None, 0.0
     while True:
-        plan = policy.plan(states[-2:], rest if arguments.continuing else None, seed=1000 * seed + len(states))
-        rest = plan[arguments.take :]
-        for action in plan[: arguments.take]:
+        plan = policy.plan(states[-2:], rest if is_continuing else None, seed=1000 * seed + len(states))
+        rest = plan[take:]
+        for action in plan[:take]:
             state, reward, is_solved, is_late, _ = world.step(action)
             states.append(state)
             best = max(best, reward)
@@ -58,8 +58,6 @@ parser = command_line(__doc__)
 parser.add_argument("demonstrations")
 parser.add_argument("--episodes", type=int, default=sized(200, 2))
 parser.add_argument("--first-seed", type=int, default=100_000, help="tune on others than the default")
-parser.add_argument("--take", type=int, default=4, help="actions of each plan")
-parser.add_argument("--continuing", action="store_true", help="choose the plan that best continues the last")
 parser.add_argument("--random-state", type=int, default=0)
 parser.add_argument("--run", help="a run to score in place of a new policy")
 arguments = parser.parse_args()
@@ -73,12 +71,15 @@ else:
     print(f"Training: {(seconds := time.perf_counter() - started):.0f} s ({verdict(seconds <= 300)})")
 
 world = StandIn() if TOY else simulator()
-rewards = [best_reward(policy, world, arguments.first_seed + episode) for episode in range(arguments.episodes)]
-score, error = np.mean(rewards), np.std(rewards, ddof=1) / len(rewards) ** 0.5
-print(f"Score: {score:.3f} ± {error:.3f} ({verdict(score >= 0.92)}); {np.mean(np.equal(rewards, 1)):.0%} solved")
+seeds = range(arguments.first_seed, arguments.first_seed + arguments.episodes)
+for take, is_continuing in (4, False), (8, False), (8, True):
+    rewards = [best_reward(policy, world, seed, take, is_continuing) for seed in seeds]
+    score, error = np.mean(rewards), np.std(rewards, ddof=1) / len(rewards) ** 0.5
+    way = f"Taking {take} actions" + " of the plan that best continues the last" * is_continuing
+    print(f"{way}: {score:.3f} ± {error:.3f} ({verdict(score >= 0.92)}); {np.mean(np.equal(rewards, 1)):.0%} solved")
 
 states = np.stack([world.reset(seed=0)[0]] * 2)
-rest = policy.plan(states)[arguments.take :]
+rest = policy.plan(states)[8:]
 print("A plan from Python:", milliseconds(lambda: policy.plan(states)))
 print("The best of 8 that continue one:", milliseconds(lambda: policy.plan(states, rest)))
 with tempfile.TemporaryDirectory() as scratch:

@@ -22,13 +22,15 @@ ARGUMENTS = {
     "conditional": "--labels labels --super-resolution sharp --branches branches.png",
     "evaluation": "--run mnist",
     "folder": "photos",
+    "predictions": "rows.csv --methods imle trees",
+    "pusht": "pusht.csv",
     "synthetic": "rows.csv rows.csv",
     "matching": "--run mnist",
 }
 
 
 def write_stand_ins(place):
-    """Noise in the formats of MNIST and CIFAR-10, in photographs and in a table."""
+    """Noise in the formats of MNIST and CIFAR-10, in photographs and in tables."""
     rng = np.random.default_rng(0)
     for name in "MNIST", "cifar-10-batches-bin", "photos":
         (place / name).mkdir()
@@ -41,6 +43,9 @@ def write_stand_ins(place):
             b"".join(bytes([i % 10]) + rng.bytes(3072) for i in range(20))
         )
     np.savetxt(place / "rows.csv", rng.integers(2, size=(60, 3)), "%d", ",", header="a,b,c", comments="")
+    names = "episode,agent_x,agent_y,block_x,block_y,block_angle,action_x,action_y"
+    steps = np.c_[np.arange(60) // 6, rng.random((60, 7))]
+    np.savetxt(place / "pusht.csv", steps, "%g", ",", header=names, comments="")
     for index in range(16):
         Image.fromarray(rng.integers(256, size=(80, 90, 3), dtype=np.uint8)).save(place / f"photos/{index}.jpg")
 

@@ -10,7 +10,10 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch):
+def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch, request):
+    if path.stem == "push_t":
+        pytest.importorskip("gym_pusht")
+        request.getfixturevalue("real_data")
     monkeypatch.setenv("IMLE_NOTEBOOK_EPOCHS", "3")
     monkeypatch.setenv("IMLE_NOTEBOOK_RUNS", "2")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -151,17 +151,3 @@ def test_a_target_of_two_words_gets_a_logistic_fit(train, plots, tmp_path):
     assert share == pytest.approx((plots["soil"] != "clay").mean(), abs=0.05)
     assert imle.load(run).predict_proba([[0.5]])[0, 1] == pytest.approx(share, abs=0.03)
     assert imle.load(run).classes_[0] == "clay"
-
-
-def test_a_network_follows_both_branches_of_a_table(train, tmp_path):
-    rng = np.random.default_rng(0)
-    x, is_upper = rng.random(3000), rng.random(3000) < 0.7
-    y = np.where(is_upper, 1 + x, -1 - x) + rng.normal(0, 0.03, 3000)
-    pd.DataFrame({"x": x, "y": y}).to_csv(tmp_path / "t.csv", index=False)
-    arguments = "data=table", f"data.path={tmp_path}/t.csv", "data.target=y", "model=mlp", "trainer.max_epochs=300"
-    model = imle.load(train(tmp_path / "run", *arguments))
-    for given in 0.2, 0.8:
-        samples = model.sample(2000, 0, [given]).numpy()
-        assert [np.mean(abs(samples - sign * (1 + given)) < 0.2) for sign in (1, -1)] == pytest.approx(
-            [0.7, 0.3], abs=0.1
-        )

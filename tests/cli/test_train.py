@@ -29,18 +29,22 @@ OF_TABLES = {
     *(f"estimator={name}" for name in ("mmd_bayes", "posterior_bootstrap", "ks", "yatracos", "rho")),
 }
 OF_POINTS = ("kind=points", "kind=table", "loss=soft_minimum", "model=chain")
+OF_INPUTS = ("data=episodes", "model=planner", "model=committee", "model=noise_committee")  # see test_predictions.py
 OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
 
 
 @pytest.mark.parametrize(
     "option",
     [
-        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu", *OF_POINTS}),
+        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu", *OF_POINTS, *OF_INPUTS}),
         *(f"{option} data=mixture" for option in OF_POINTS),
         "estimator=gan data=mixture",
         "estimator=gan data=cifar10 model=conv20",
         "estimator=gan experiment=mnist_best",
         "estimator=mmd experiment=few_shot",
+        "estimator=mmd condition=label",
+        "estimator=mmd experiment=mnist_super_resolution",
+        "rejection=near condition=low_resolution",
     ],
 )
 def test_every_config_takes_steps_that_move_the_weights(option, tiny_network, tmp_path):
@@ -187,8 +191,9 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(train, tmp_path, mon
         ("estimator=mmd rejection=near", "rejection is a part of IMLE"),
         ("loss.every_stage=true", "needs a model with an output at every stage"),
         ("data=mixture condition=label", "needs labels"),
-        ("condition=low_resolution rejection=near", "needs a shared pool"),
-        ("condition=label estimator=mmd", "cannot fit a conditional model"),
+        ("condition=label estimator=gan", "cannot fit a conditional model"),
+        ("model=committee", "predicts numbers or categories from others"),
+        ("model=planner", "use data=episodes"),
         ("codes=learned trainer.max_epochs=1", "at least 2 epochs"),
         ("model.width=1000000", "lower model.width"),
         ("estimator.steps=10000000000", "lower estimator.steps"),

@@ -39,7 +39,7 @@ def plan(sampler: "DataSampler", states: Any, continuing: Any, draws: int, seed:
 
 
 def _steps(values: Any, width: int, name: str) -> np.ndarray:
-    steps = np.array(values, float, ndmin=2)
+    steps = np.atleast_2d(np.asarray(values, float))
     if steps.shape[1:] != (width,) or not len(steps):
         raise UserError(f"{name} must have the shape (steps, {width}), not {steps.shape}")
     if not np.isfinite(steps).all():

@@ -50,7 +50,7 @@ class Policy(BaseEstimator):
         width: int = 192,
         depth: int = 6,
         rejection: float | None = None,
-        max_epochs: int = 600,
+        max_epochs: int = 400,
         accelerator: str = "auto",
         random_state: Any = 0,
     ) -> None:

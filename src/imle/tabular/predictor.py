@@ -36,9 +36,9 @@ from imle.tabular.frames import Form, readable
 from imle.tabular.responses import Responses
 from imle.training.estimator import Estimator
 
-_FEWEST_ROWS, _MOST_CHAINED = 8, 8
+_FEWEST_ROWS, MOST_CHAINED = 8, 8
 RECIPE: Any = {"steps": 20, "batch_size": 160, "warmup_steps": 30, "average": 0.99, "patience": 10}
-LR = 1e-2
+ADAM = adam(1e-2)
 
 
 class Predictor(RegressorMixin, BaseEstimator):
@@ -86,13 +86,13 @@ class Predictor(RegressorMixin, BaseEstimator):
             raise UserError(f"it takes at least {_FEWEST_ROWS} rows, not {len(inputs)} sample{'s' * (len(inputs) > 1)}")
         data = _read(inputs, responses, kinds=self.kinds, day_first=self.day_first)
         assert data.table is not None
-        is_wide = data.schema.size > _MOST_CHAINED and not data.schema.has_corners
+        is_wide = data.schema.size > MOST_CHAINED and not data.schema.has_corners
         built = {"shape": data.shape, "schema": data.schema, "condition": data.condition, **sizes}
 
         def make(seed: int) -> Estimator:
             if self.loss == "energy" or (self.loss == "auto" and is_wide):
-                return MMD(NoiseCommittee(**built), optimizer=adam(LR), seed=seed, **RECIPE)
-            return IMLE(ChainCommittee(**built), matched=8192, optimizer=adam(LR), seed=seed, **RECIPE)
+                return MMD(NoiseCommittee(**built), optimizer=ADAM, seed=seed, **RECIPE)
+            return IMLE(ChainCommittee(**built), matched=8192, optimizer=ADAM, seed=seed, **RECIPE)
 
         self.sampler_, self.n_epochs_ = fit_quietly(make, data, self)
         self._form, self._shape = Form.of(responses.frame, data.table.frame, data.schema), responses.shape

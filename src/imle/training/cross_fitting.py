@@ -16,7 +16,7 @@ from imle.objectives.energy import kernel_scores
 _MOST_ROWS, _FEWEST_ROWS, _DRAWS, _MOST_VALUES = 2000, 300, 16_000, 2**16
 _FACTORS, _FLOORS = (0.6, 0.9, 1.3, 2.0), (0.0, 0.4, 0.9, 1.8, 3.5)  # the latter in typical scales
 _LEVEL, _MOST_SURPRISE, _FEWEST_VALUES = 0.9, 8, 20
-_BEYOND_TWO = 1.0  # how much more all members cover than two, as a share of what two gain on one
+_BEYOND_TWO = 0.8  # how much more all members cover than two, as a share of what two gain on one
 
 
 class CrossFitting:

@@ -11,7 +11,7 @@ from imle.models.networks.layers import Layers, ridge
 from imle.models.networks.margins import Axis, Margins
 
 _WAVES, _MOST_WAVES = 16, 256  # for each number, and for all
-_HIDDEN_SHARE = 0.05  # of the training rows, in which one input is hidden
+_FEWEST_GAPS = 10  # in a column, to learn from them what one means
 _GAIN_RATE, _LEAST_GAIN, _PRIOR = 3, 0.3, 3
 _REACH = 5  # in standard deviations, beyond which an input grows like its logarithm
 _MOST_FOR_TRENDS = 2**22  # values
@@ -34,7 +34,7 @@ class Members(nn.Module):
     amplitudes: Tensor
     offsets: Tensor
     units: Tensor
-    is_complete: Tensor  # whether the data have no gap in a column
+    stand_ins: Tensor  # (members, 1, columns), for a gap; NaN where the data have gaps to learn from
     spreads: Tensor  # of what the linear trends leave
     slopes: Tensor
     intercepts: Tensor
@@ -66,14 +66,17 @@ class Members(nn.Module):
         self.register_buffer("spreads", torch.ones(outputs))
         self.register_buffer("offsets", torch.zeros(len(levels)))
         self.register_buffer("units", torch.ones(len(levels)))
-        self.register_buffer("is_complete", torch.ones(len(levels), dtype=torch.bool))
+        self.register_buffer("stand_ins", torch.zeros(count, 1, len(levels)))
         self.register_buffer("slopes", torch.zeros(count, self.linear, outputs))
         self.register_buffer("intercepts", torch.zeros(count, 1, outputs))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self._features(self._with_gaps(inputs) if self.training else inputs)
         gains = (_GAIN_RATE * self.gains).exp().index_select(1, self.gain_of)
-        each = features.expand(len(gains), -1, -1)
+        is_filled = inputs.isnan() & self.stand_ins[0].isfinite()
+        if torch.compiler.is_exporting() or is_filled.any():
+            each = self._features(self.stand_ins.where(is_filled, inputs).flatten(0, 1)).unflatten(0, (len(gains), -1))
+        else:
+            each = self._features(inputs).expand(len(gains), -1, -1)
         state = torch.baddbmm(self.first.bias, each, self.first.weight * gains)
         for layer in self.hidden:
             state = state + silu(layer(layer_norm(state, state.shape[2:])))
@@ -91,8 +94,8 @@ class Members(nn.Module):
         spreads = (inputs - known).square().nanmean(0).sqrt()
         self.offsets.copy_(known)
         self.units.copy_(spreads.where(spreads > 0, torch.inf))
-        self.is_complete.copy_(~inputs.isnan().any(0))
-        self.margins.calibrate(inputs.where(inputs.isfinite().any(0), 0).T)
+        self._choose_stand_ins(inputs)
+        self.margins.calibrate(_thinned(inputs.where(inputs.isfinite().any(0), 0).T))
         step = 1 + _MOST_FOR_TRENDS // len(self.gain_of)
         some = slice(max(2000, _MOST_FOR_TRENDS // self.plain))
         features = torch.cat([self._features(rows)[:, : self.plain].clone() for rows in inputs[some].split(step)])
@@ -133,8 +136,22 @@ class Members(nn.Module):
         softened = inside + standard.sign() * (1 + (standard - inside).abs()).log()
         return torch.cat([softened, flags, ranks, waves.flatten(1)], 1)
 
-    def _with_gaps(self, inputs: Tensor) -> Tensor:
-        """So that it learns what not to know means, also of a column that the data always have."""
-        picks = (torch.rand_like(inputs[:, :1]) * len(self.units) / _HIDDEN_SHARE).long()
-        is_hidden = (picks == torch.arange(len(self.units), device=inputs.device)) & self.is_complete
-        return inputs.masked_fill(is_hidden, torch.nan)
+    def _choose_stand_ins(self, inputs: Tensor) -> None:
+        """Each member fills a gap from another part of the column's range, so that together they are as unsure."""
+        count, rng = len(self.stand_ins), torch.Generator().manual_seed(0)
+        for at, column in enumerate(inputs.T.cpu()):
+            known = column[~column.isnan()].sort().values
+            if len(known) and len(column) - len(known) < _FEWEST_GAPS:
+                parts = known.repeat_interleave(count if len(known) < count else 1).tensor_split(count)
+                values = torch.stack([part.mean() if at in self.numbers else part.median() for part in parts])
+                self.stand_ins[:, 0, at] = values[torch.randperm(count, generator=rng)]
+            else:
+                self.stand_ins[:, 0, at] = torch.nan
+
+
+def _thinned(columns: Tensor) -> Tensor:
+    """Of k equal values √k stay, so that a column of mostly zeros does not crowd its other values' ranks together."""
+    ordered = columns.nan_to_num(torch.inf).sort(1).values.contiguous()
+    first, last = (torch.searchsorted(ordered, ordered, right=right) for right in (False, True))
+    is_kept = (torch.arange(ordered.shape[1], device=ordered.device) - first) ** 2 < last - first
+    return ordered.where(is_kept & (ordered < torch.finfo(ordered.dtype).max), torch.nan)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +9,7 @@ from imle.models.networks.committee import ChainCommittee
 from imle.models.networks.margins import Margins
 from imle.models.networks.offers import Offers, as_uniform, noise_at
 
-_HALVINGS, _NODES, _ALL = 18, 9, slice(None)
+_HALVINGS, _NODES, _GOLDEN, _ALL = 18, 9, 0.618034, slice(None)
 
 
 @dataclass
@@ -57,11 +56,15 @@ class OneResponse:
         return self.spikes[upcoming].where(is_spike, values).T
 
     def nodes(self) -> tuple[Tensor, Tensor]:
-        """Values (n, nodes) and their weights, which stand for the distribution in a mean: Gauss-Hermite's."""
-        points, weights = (self.spikes.new_tensor(part) for part in np.polynomial.hermite_e.hermegauss(_NODES))
+        """Values (n, nodes) and their weights, which stand for the distribution in a mean.
+
+        It is the trapezoid rule over a Gaussian. Each cell's grid is shifted, which evens out a response's rounding.
+        """
+        shifts = torch.arange(self.of_cells.shape[2])[:, None] * _GOLDEN % 1
+        points = (torch.arange(_NODES) + shifts - _NODES / 2).to(self.spikes)
         scores = self.cells.centres[..., None] + self.cells.scales[..., None] * noise_at(as_uniform(points))
         values = self.margins.values(scores.flatten(1), _ALL).view(len(self.of_spikes), -1)
-        shares = (self.of_cells[0, ..., None] * weights / weights.sum()).flatten(1)
+        shares = (self.of_cells[0, ..., None] * (-points.square() / 2).softmax(1)).flatten(1)
         return torch.cat([values, self.spikes.expand(len(values), -1)], 1), torch.cat([shares, self.of_spikes], 1)
 
     def _below(self, scores: Tensor) -> Tensor:

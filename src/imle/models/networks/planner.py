@@ -13,6 +13,8 @@ from imle.models.condition import Condition
 from imle.models.networks.generator import Started
 from imle.models.networks.layers import ridge
 
+_OF_DIFFERENCES = 20
+
 
 class _Block(nn.Module):
     def __init__(self, width: int) -> None:
@@ -28,12 +30,13 @@ class Planner(Started):
 
     It sees the last state, and how each earlier one differs from it. Its actions are relative to a linear regression
     on the last state, which for a target position is about where the robot stands. Noise joins in the last layer, so
-    further plans cost little.
+    further plans cost little. Only its signs count, so that no plan need lie between two ways of going.
 
     Args:
         schema: that of `imle.data.episodes`, which says which columns are angles.
         depth: residual blocks before the noise.
-        jitter: noise on what it sees in training, in standard deviations, so that it recovers from small errors.
+        jitter: noise on the last state in training, in standard deviations, so that it recovers from small errors.
+            The differences get 20 times as much, so that it does not merely keep on moving.
     """
 
     angles: Tensor
@@ -51,7 +54,7 @@ class Planner(Started):
         latent_dim: PositiveInt = 8,
         width: PositiveInt = 192,
         depth: PositiveInt = 6,
-        jitter: NonNegativeFloat = 0.04,
+        jitter: NonNegativeFloat = 0.01,
         condition: Condition | None = None,
     ) -> None:
         if len(shape) != 2 or not condition or len(condition.shape) != 2:
@@ -81,9 +84,10 @@ class Planner(Started):
         with torch.autocast(features.device.type, enabled=False):
             usual = torch.addmm(self.intercepts, features[:, : self.count], self.slopes)
         if self.training:
-            features = features + self.jitter * torch.randn_like(features)
+            noise = self.jitter * torch.randn_like(features)
+            features = features + torch.cat([noise[:, : self.count], _OF_DIFFERENCES * noise[:, self.count :]], 1)
         state = self.trunk(self.first(features))
-        outputs = self.direct(state) + self.last(nn.functional.silu(self.hidden(state) + self.noise(latents)))
+        outputs = self.direct(state) + self.last(nn.functional.silu(self.hidden(state) + self.noise(latents.sign())))
         return usual[:, None] + self.spreads * outputs.float().unflatten(2, self.shape)
 
     @torch.no_grad()
