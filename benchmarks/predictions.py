@@ -3,13 +3,14 @@
 python benchmarks/predictions.py TABLE.csv … [--rows 300] [--methods imle trees]
 
 The last column is the target, and all are numbers. Peers that are not installed are left out. The CRPS is twice the
-mean pinball loss at 20 even levels, on the fifth of the rows that a split holds out.
+mean pinball loss at 20 even levels, on up to 500 of the fifth of the rows that a split holds out.
 """
 
 import contextlib
 import importlib.util
 import io
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from sklearn.model_selection import KFold, train_test_split
 
 from imle import Predictor
 
+SCORED = 500  # rows of a split, since Treeffuser takes a second for every seven
 LEVELS, DRAWS = np.sort(np.r_[0.05, 0.95, (np.arange(20) + 0.5) / 20]), 200
 IS_END = np.isin(LEVELS, [0.05, 0.95])
 
@@ -67,7 +69,7 @@ def treeffuser(x, y):
 
 
 def scores(method, x, y, train, test):
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         started = time.perf_counter()
         predict = method(x[train], y[train])
         fitted = time.perf_counter()
@@ -87,7 +89,7 @@ print(describe(CPU), "\n\n| Table | Method | CRPS | Cover of 90% | Fit, s | Pred
 for path in arguments.tables:
     values, rng, found = pd.read_csv(path).to_numpy(float), np.random.default_rng(0), {}
     folds = KFold(sized(5, 2), shuffle=True, random_state=2027).split(values)
-    splits = [(rng.permutation(train)[: arguments.rows], test) for train, test in folds]
+    splits = [(rng.permutation(train)[: arguments.rows], rng.permutation(test)[:SCORED]) for train, test in folds]
     for name in (name for name in arguments.methods if name == "trees" or importlib.util.find_spec(name)):
         found[name] = np.array([scores(METHODS[name], values[:, :-1], values[:, -1], *split) for split in splits])
         crps, cover, fit, predict = found[name].mean(0)

@@ -16,3 +16,5 @@ recipe:
       matched: 256
       steps: 16
       batch_size: 16
+  mmd:
+    estimator: {steps: 16, batch_size: 16}

@@ -8,4 +8,4 @@ recipe:
   imle:
     estimator: {steps: 20, batch_size: 160, patience: 10}
     optimizer: {lr: 1e-2}
-    trainer: {max_epochs: 75}  # at most: it stops by itself
+    trainer: {max_epochs: 50}  # at most: it stops by itself

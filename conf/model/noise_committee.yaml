@@ -7,4 +7,4 @@ recipe:
   mmd:
     estimator: {steps: 20, batch_size: 160, warmup_steps: 30, average: 0.99, patience: 10}
     optimizer: {lr: 1e-2}
-    trainer: {max_epochs: 75}  # at most: it stops by itself
+    trainer: {max_epochs: 50}  # at most: it stops by itself

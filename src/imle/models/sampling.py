@@ -26,14 +26,14 @@ def seeded(*keys: int, device: torch.device | str = "cpu") -> torch.Generator:
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode without gradients, so that a sample does not depend on the others in its batch."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
+    if training := [module for module in model.modules() if module.training]:
+        model.eval()
     try:
         with torch.no_grad():
             yield
     finally:
-        for module, training in modes.items():
-            module.training = training
+        for module in training:
+            module.training = True
 
 
 class Sampler:
@@ -70,7 +70,7 @@ class Sampler:
     def condition_dtype(self) -> torch.dtype:
         return self.dtype
 
-    @property
+    @cached_property
     def takes_gaps(self) -> bool:
         """Whether NaN in a condition is a missing value to it."""
         return any(getattr(module, "takes_gaps", False) for module in self.model.modules())

@@ -78,7 +78,8 @@ class Policy(BaseEstimator):
 
     def plan(self, states: Any, continuing: Any = None, draws: int = 8, seed: int | None = None) -> np.ndarray:
         """The next actions (predicted, columns), for states in the order of `states_`. See `DataSampler.plan`."""
-        check_is_fitted(self, "sampler_")
+        if not hasattr(self, "sampler_"):  # the check alone takes a tenth of a millisecond
+            check_is_fitted(self)
         return self.sampler_.plan(states, continuing, draws, seed)
 
     def save(self, path: str | Path) -> None:

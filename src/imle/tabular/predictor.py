@@ -65,7 +65,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         members: int = 12,
         width: int = 64,
         depth: int = 2,
-        max_epochs: int = 75,
+        max_epochs: int = 50,
         day_first: bool | None = None,
         accelerator: str = "auto",
         random_state: Any = 0,

@@ -25,6 +25,7 @@ def check_weights(make_model: Callable[[], nn.Module], device: torch.device, pro
 def check_fit(estimator: Estimator, examples: Split, device: torch.device, processes: int, section: str) -> None:
     sampler, count = estimator.network, len(examples)
     batch_size = estimator.batch_size if estimator.draws_whole_batches else min(estimator.batch_size, count)
+    batch_size *= getattr(estimator, "draws", 1) if sampler.condition else 1
     width = torch.Size(sampler.shape).numel()
     embedded = getattr(getattr(estimator, "distance", None), "width", width)
     needs = {

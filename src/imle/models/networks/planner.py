@@ -81,8 +81,7 @@ class Planner(Started):
 
     def draws(self, latents: Tensor, conditions: Tensor) -> Tensor:
         features = (self._features(conditions) - self.offset) / self.scale
-        with torch.autocast(features.device.type, enabled=False):
-            usual = torch.addmm(self.intercepts, features[:, : self.count], self.slopes)
+        usual = self.intercepts + (features[:, : self.count, None] * self.slopes).sum(1)  # never in half precision
         if self.training:
             noise = self.jitter * torch.randn_like(features)
             features = features + torch.cat([noise[:, : self.count], _OF_DIFFERENCES * noise[:, self.count :]], 1)
