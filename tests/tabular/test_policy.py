@@ -17,7 +17,7 @@ def policy():
     for episode in range(200):
         side, wheel = (-1) ** episode, rng.uniform(0, 2 * np.pi, 4)
         parts.append(pd.DataFrame({"episode": episode, "x": side * steps, "wheel": wheel, "to": side * (steps + 1)}))
-    return imle.Policy(predicted=3, angles=["wheel"], width=32, depth=1, max_epochs=25).fit(pd.concat(parts), "to")
+    return imle.Policy(predicted=3, angles=["wheel"], width=32, depth=1, max_epochs=70).fit(pd.concat(parts), "to")
 
 
 def test_plans_take_either_way_and_none_between(policy):

@@ -48,6 +48,13 @@ def test_it_goes_on_beyond_the_data_and_widens_where_an_input_is_missing(fitted)
     assert missing == pytest.approx([-2.9, 0, 2.9], abs=0.6)
 
 
+def test_one_wild_response_leaves_the_other_ranges_alone():
+    x, y, truth = noisier_to_the_right(600, 0)
+    y[5] = 1e6
+    ends = imle.Predictor(max_epochs=6, **SMALL).fit(x, y).predict_quantiles(x, [0.05, 0.95])
+    assert np.median(np.abs(ends - truth.ppf([0.05, 0.95]))) < 0.3
+
+
 def test_a_saved_or_pickled_one_gives_the_same(fitted, tmp_path):
     x = np.eye(3)
     fitted.save(tmp_path / "run")

@@ -99,10 +99,9 @@ def _in_place_of_mlp(
         return "chain" if estimator in (None, "imle") and not is_for_mmd else "mlp"
     if given != "numbers" or estimator not in (None, "imle", "mmd"):
         return "mlp"
-    is_few = "data" not in replaced and (
-        isinstance(names := draft.data.target, str | int) or len(names) <= MOST_CHAINED
-    )
-    is_wide = estimator is None and not is_few and _look(draft, "is_wide")
+    names = draft.data.get("target")
+    may_be_wide = "data" in replaced or (OmegaConf.is_list(names) and len(names) > MOST_CHAINED)
+    is_wide = estimator is None and may_be_wide and _look(draft, "is_wide")
     return "noise_committee" if estimator == "mmd" or is_wide else "committee"
 
 

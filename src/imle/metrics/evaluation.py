@@ -80,9 +80,8 @@ class Evaluation:
         sampler = model.encoded_as(self.schema)
         count, device = sampler.affordable(self.count), "cpu" if sampler.device.type == "mps" else sampler.device
         if sampler.has_own_conditions:
-            return self._forecasts(sampler) | (
-                self._given_images(sampler, count, device) if self.schema.is_image else {}
-            )
+            in_features = self._given_images(sampler, count, device) if self.schema.is_image else {}
+            return self._forecasts(sampler) | in_features
         most = max(count, sampler.affordable(10 * self.count_for_copying) // 10)
         requested = sampler.conditions(most, seed=0)
         drawn = sampler.draw(most, 0, requested).to(device)
@@ -143,7 +142,8 @@ class Evaluation:
         rows = Forecasts.rows_for(sampler, self.held_out, self.schema, self.most_forecasts)
         forecasts = Forecasts.of(sampler, rows, self.schema)
         baseline = baseline_score(self.splits.train, self.other, rows, self.schema)
-        scores = {forecasts.name: 0.0, f"baseline_{forecasts.name}": baseline} | forecasts.scores()
+        own = forecasts.scores()
+        scores = {forecasts.name: own[forecasts.name], f"baseline_{forecasts.name}": baseline} | own
         if sampler.has_own_conditions:
             distances = forecasts.own_distances()[:_DRAWS]
             scores |= {"nearest_own": distances.amin(0).mean().item(), "mean_own": distances.mean().item()}

@@ -53,14 +53,8 @@ def write_samples(
         else:
             done = 0
             for batch in batches:
-                file.write(
-                    _as_csv(
-                        batch,
-                        sampler.schema,
-                        None if conditions is None else conditions[done : done + len(batch)],
-                        not done,
-                    )
-                )
+                own = None if conditions is None else conditions[done : done + len(batch)]
+                file.write(_as_csv(batch, sampler.schema, own, not done))
                 done += len(batch)
     return total
 

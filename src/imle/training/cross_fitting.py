@@ -16,6 +16,7 @@ from imle.objectives.energy import kernel_scores
 _MOST_ROWS, _FEWEST_ROWS, _DRAWS, _MOST_VALUES = 2000, 300, 16_000, 2**16
 _FACTORS, _FLOORS = (0.6, 0.9, 1.3, 2.0), (0.0, 0.4, 0.9, 1.8, 3.5)  # the latter in typical scales
 _LEVEL, _MOST_SURPRISE, _FEWEST_VALUES = 0.9, 8, 20
+_WILD = 0.005  # the share of values at each end that the score clips, so that they do not decide when to stop
 _BEYOND_TWO = 0.8  # how much more all members cover than two, as a share of what two gain on one
 
 
@@ -23,11 +24,8 @@ class CrossFitting:
     def __init__(self, model: Committee, examples: Split, schema: Schema, device: torch.device) -> None:
         values, conditions = examples[:], examples.given()
         assert conditions is not None
-        self.pairs, self.schema, self.count = (
-            held_out_by(values, conditions, model.count).to(device),
-            schema,
-            model.count,
-        )
+        self.schema, self.count = schema, model.count
+        self.pairs = held_out_by(values, conditions, model.count).to(device)
         rows = examples.some_rows(max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_VALUES // schema.size)))
         self.examples, self.conditions = values[rows].to(device), conditions[rows].to(device)
         self.judges = self.pairs[:, rows]
@@ -46,7 +44,8 @@ class CrossFitting:
         with evaluating(model):
             draws = model.draws(latents, self.conditions, self.judges.repeat(count // 2, 1)).flatten(0, 1)
         points, truth = (self.schema.points(values.flatten(1)) for values in (draws, self.examples))
-        points = points.unflatten(0, (count, n))
+        ends = truth.quantile(truth.new_tensor([_WILD, 1 - _WILD]), 0, interpolation="nearest")
+        points, truth = points.unflatten(0, (count, n)).clamp(*ends), truth.clamp(*ends)
         alone = (kernel_scores(points[0::2], truth) + kernel_scores(points[1::2], truth)) / 2
         return kernel_scores(points, truth).lerp(alone, 1 / self.count).mean().item()
 

@@ -15,6 +15,7 @@ Columns = slice | Tensor
 _EDGES, _KNOTS, _FAR = 1024, 100, 1e3
 _STRETCH, _LONGEST_GAP = 0.6, 4  # in scores
 _MOST_OUTSIDE = 0.05
+_FLATTEST = 0.02  # of the usual slope, so that one wild response does not bend the whole axis
 _REACH, _TAIL_EDGES, _OPEN_STRETCH = 100, 32, 1.5
 _RUN, _END_RUN = 10, 3  # values whose mean is a knot, so that none of them is stored
 
@@ -134,7 +135,7 @@ def _open_grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]
     if step:
         first, last = (ends[0] + step * to((end - ends[0]) / step) for end, to in ((first, np.floor), (last, np.ceil)))
     core = replace(axis, ends=(max(first, ends[0]), min(last, ends[1])))
-    edges, scores = _grid(ordered, core, _EDGES - 2 * _TAIL_EDGES, _OPEN_STRETCH)
+    edges, scores = _grid(ordered, core, _EDGES - 2 * _TAIL_EDGES, _OPEN_STRETCH, _FLATTEST)
     inward = np.interp([scores[0] + 1, scores[-1] - 1], scores, edges) - edges[[0, -1]]
     slopes = np.minimum(1 / (np.abs(inward) + 1e-9), np.interp(ordered, edges, scores).std() / (ordered.std() + 1e-9))
     tails = []
@@ -149,7 +150,7 @@ def _open_grid(ordered: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]
 
 
 def _grid(
-    ordered: np.ndarray, axis: Axis, size: int = _EDGES, stretch: float = _STRETCH
+    ordered: np.ndarray, axis: Axis, size: int = _EDGES, stretch: float = _STRETCH, flattest: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Edges, halfway between the steps of a rounded column, and their scores."""
     count = len(ordered)
@@ -171,17 +172,18 @@ def _grid(
         edges[-1] += axis.step
     edges = edges.astype(np.float32).astype(float)
     # The outer steps reach half a step beyond the knots.
-    scores = _evened(knots.astype(float), normal, stretch)
+    scores = _evened(knots.astype(float), normal, stretch, flattest)
     halves = np.diff(scores)[[0, -1]] / np.diff(knots)[[0, -1]] * axis.step / 2
     knots, scores = np.r_[edges[0], knots, edges[-1]], np.r_[scores[0] - halves[0], scores, scores[-1] + halves[1]]
     return edges, np.interp(edges, knots, scores)
 
 
-def _evened(knots: np.ndarray, normal: np.ndarray, stretch: float) -> np.ndarray:
+def _evened(knots: np.ndarray, normal: np.ndarray, stretch: float, flattest: float) -> np.ndarray:
     """Scores that rise as the normal scores do over a wide stretch. That evens out tails, but keeps gaps and peaks."""
     lengths, middles, shares = np.diff(knots), (normal[1:] + normal[:-1]) / 2, np.diff(normal)
     weights = shares * np.exp(-0.5 * ((middles[:, None] - middles) / stretch) ** 2)
-    rises = lengths * np.exp(weights @ np.log(shares / lengths) / weights.sum(1))
+    slopes = np.maximum(shares / lengths, flattest * np.median(shares / lengths))
+    rises = lengths * np.exp(weights @ np.log(slopes) / weights.sum(1))
     scores = np.r_[0, np.cumsum(_LONGEST_GAP * np.arcsinh(rises / _LONGEST_GAP))]
     some = np.interp(np.linspace(-1.5, 1.5, 31), normal, scores)
     return (scores - some.mean()) / max(1, some.std())
