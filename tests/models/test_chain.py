@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import imle
-from imle.models import Chain
+from imle.models import Chain, ChainCommittee
+from imle.models.condition import Condition
 from imle.objectives.soft_minimum import soft_minimum
 from imle.runs.sampler import DataSampler
 
@@ -34,3 +35,11 @@ def test_the_likelihood_sums_to_one_and_is_what_it_samples(block, monkeypatch):
 def test_the_soft_minimum_becomes_the_papers_as_the_noise_shrinks():
     distances = torch.cdist(torch.randn(9, 3), torch.randn(50, 3)).square().double()
     torch.testing.assert_close(1e-6 * soft_minimum(-distances[:, None] / 1e-6), distances.amin(1))
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("given", [False, True])
+def test_every_weight_that_trains_gets_a_gradient_as_several_devices_require(columns, given):
+    model = ChainCommittee((columns,), condition=Condition((3,))) if given else Chain((columns,))
+    model.log_terms(torch.randn(5, columns), *[torch.randn(5, 3)] * given).sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.requires_grad and weight.grad is None] == []

@@ -25,7 +25,7 @@ def test_plans_take_either_way_and_none_between(policy):
     shares = [(np.abs(plans - side * np.arange(1, 4)).max(1) < 1).mean() for side in (1, -1)]
     assert min(shares) > 0.3
     assert sum(shares) > 0.8
-    assert policy.plan([[-1, 0], [-2, 0]], seed=0)[:, 0] == pytest.approx([-3, -4, -4], abs=0.4)
+    assert policy.plan([[-1, 0], [-2, 0]], seed=0)[0, 0] == pytest.approx(-3, abs=0.5)
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -97,9 +97,9 @@ class ChainCommittee(Committee):
         count = math.prod(shape)
         super().__init__(shape, schema, condition, 2 * count, (members, width, depth))
         self.chain = Chain(shape, schema, width, int(count > 1), cells)
-        self.axes, self.telling = self.chain.axes, ("embedding", "features", "frequencies")
-        for name in self.telling if count == 1 else ():  # no later column listens
-            getattr(self.chain, name).requires_grad_(False)
+        self.axes = self.chain.axes
+        for part in self.chain.embedding, self.chain.features, self.chain.frequencies:
+            part.requires_grad_(count > 1)  # else no later column listens
 
     def log_terms(self, examples: Tensor, conditions: Tensor) -> Tensor:
         """The chain's, for each member: (members, n, columns, samples)"""
