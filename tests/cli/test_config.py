@@ -65,7 +65,7 @@ def test_cfg_names_the_classes_and_only_their_settings(command, capsys, argument
         kind = resolve(config[section].pop("_target_"), "")
         assert kind.__name__ == name
         assert config[section].keys() <= inspect.signature(kind).parameters.keys()
-    assert ("trainer" in config) == (model in ("MLP", "Chain"))
+    assert ("trainer" in config) == (model in ("MLP", "Chain", "ChainCommittee", "NoiseCommittee"))
 
 
 def test_a_users_data_get_the_defaults_of_their_kind(own):
