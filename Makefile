@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-gpu test-benchmarks lint
+.PHONY: install run test test-gpu test-benchmarks gpu-report lock lint
 
 install: .venv/dev
 
@@ -16,6 +16,9 @@ test-gpu: .venv/dev
 
 test-benchmarks: .venv/dev
 	$(BIN)/python benchmarks/toy.py
+
+gpu-report: .venv/dev
+	$(BIN)/python benchmarks/gpu_report.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -125,17 +125,6 @@ def stream_a_million(run, device):
     print(f"(under 1,000: {verdict(timing.megabytes < 1000)})")
 
 
-def crossover(device):
-    """KeOps against the matrix product by width: what `auto`'s choice on a GPU should follow."""
-    print("\n| Width | keops, ms | matmul, ms |\n|---|---|---|")
-    for width in 2, 8, 16, 32, 64, 128, 256:
-        queries, candidates = (points.to(device) for points in noise(16_384, 131_072, width))
-        timings = [
-            measure(partial(imle.nearest, queries, candidates, backend), device) for backend in ("keops", "matmul")
-        ]
-        print(f"| {width} |", " | ".join(f"{timing.seconds * 1e3:.1f}" for timing in timings), "|")
-
-
 def main():
     parser = command_line(__doc__)
     parser.add_argument("--run", help="an MNIST run folder, for the cases with a trained generator")
@@ -169,8 +158,6 @@ def main():
             compare(name, target, queries, candidates, rate, arguments.peers)
     if arguments.run and is_chosen("stream"):
         stream_a_million(arguments.run, arguments.device)
-    if arguments.device.type == "cuda" and is_chosen("crossover"):
-        crossover(arguments.device)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def measure(work: Callable[[], Any], device: torch.device, budget: float = 1.0, 
     time.sleep(sized(0.2, 0))  # the threads of the library before this one spin for a while
     held = _reset_peak(device)
     times, megabytes = [], None
-    while len(times) < least or sum(times) < budget:
+    while len(times) < least or sum(times[least > 1 :]) < budget:  # the first run may compile
         started = time.perf_counter()
         result = work()
         if device.type == "cuda":

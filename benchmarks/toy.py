@@ -65,7 +65,8 @@ def train(name):
 
 
 def benchmark(name):
-    return passes(name, HERE / f"{name}.py", "--toy", *ARGUMENTS.get(name, "").split())
+    stand_in = [HERE.parent / "tests/stand_in.py", "cuda"] * (name == "gpu_report")
+    return passes(name, *stand_in, HERE / f"{name}.py", "--toy", *ARGUMENTS.get(name, "").split())
 
 
 with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:

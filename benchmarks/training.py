@@ -28,6 +28,7 @@ from imle.metrics import ParzenScore
 from imle.models import MLP, ConvGenerator
 from imle.models.sampling import Sampler
 from imle.runs.folder import RunFolder
+from imle.training.compiling import Compiled
 from imle.training.history import History
 from imle.training.progress import ProgressBar
 from imle.training.trainer import make_trainer
@@ -169,17 +170,16 @@ def plain_conv20(width):
     return nn.Sequential(*layers, nn.Conv2d(width, 3, 5, padding=2), nn.Sigmoid())
 
 
-def conv20_rates(model, precision, fused, batch_size, device):
-    """Samples a second in drawing and in training."""
+def conv20_rates(model, precision, fused, batch_size, device, compiled=False):
+    """Samples a second in drawing and in training. A GPU draws a whole piece of the pool at once."""
     sampler, optimizer = Sampler(model.to(device), 1000), torch.optim.Adam(model.parameters(), fused=fused)
-    latents, images = (
-        torch.randn(batch_size, 1000, device=device),
-        torch.rand(batch_size, 3, 32, 32, device=device),
-    )
+    counts = batch_size if TOY or device.type == "cpu" else sampler.batch_size, batch_size
+    pool, latents = (torch.randn(count, 1000, device=device) for count in counts)
+    images, model = torch.rand(batch_size, 3, 32, 32, device=device), Compiled(model) if compiled else model
 
     def draw():
         with precision():
-            sampler.decode(latents)
+            sampler.decode(pool, by=model)
 
     def step():
         optimizer.zero_grad()
@@ -189,15 +189,18 @@ def conv20_rates(model, precision, fused, batch_size, device):
         optimizer.step()
 
     is_slow = device.type == "cpu" and sampler.flops > 1e10  # then one run is a long enough sample
-    return [batch_size / measure(work, device, least=1 if is_slow else 3).seconds for work in (draw, step)]
+    timings = [measure(work, device, least=1 if is_slow else 3) for work in (draw, step)]
+    return [count / timing.seconds for count, timing in zip(counts, timings, strict=True)]
+
+
+def our_precision(device):
+    return partial(torch.autocast, device.type, torch.bfloat16) if has_fast_bf16(device) else nullcontext
 
 
 def conv20(device, _seed):
-    ours = partial(torch.autocast, device.type, torch.bfloat16) if has_fast_bf16(device) else nullcontext
-    torch.backends.cudnn.allow_tf32 = False
     for width, batch_size in sized([(64, 64), (512, 32)], [(8, 2)]):
         plain = conv20_rates(plain_conv20(width), nullcontext, None, batch_size, device)
-        fast = conv20_rates(ConvGenerator((3, 32, 32), width=width), ours, True, batch_size, device)
+        fast = conv20_rates(ConvGenerator((3, 32, 32), width=width), our_precision(device), True, batch_size, device)
         for phase, before, after in zip(("drawing", "training"), plain, fast, strict=True):
             print(f"conv20 at width {width}, {phase}: {after:,.1f} samples/s against {before:,.1f}", end=", ")
             print(f"ratio {after / before:.1f} (2: {verdict(after >= 2 * before)})", flush=True)

@@ -30,7 +30,7 @@ log_examples: null  # whether a logger gets pictures that show real examples; by
 evaluation:
   samples: 10000
   split: test  # or validation, while tuning
-  features: auto  # classifier, thumbnail, values, inception, or a Hugging Face model's name
+  features: auto  # classifier, thumbnail, values, inception, dinov2, or a Hugging Face model's name
   resolution: null  # pixels, for a Hugging Face model; its own by default
   target: null  # of a table: the column whose prediction measures how useful the samples are
 

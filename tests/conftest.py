@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 from scipy.io import savemat
+from stand_in import standing_in
 
 import imle.cli.train
 
@@ -19,7 +21,7 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and item.get_closest_marker("real_gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 
 
@@ -43,7 +45,10 @@ def _seed():
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    return torch.device(request.param)
+    """The real one where there is one, and else a stand-in. A test may ask for others, "mps" too."""
+    is_there = request.param == "cpu" or torch.get_device_module(request.param).is_available()
+    with nullcontext() if is_there else standing_in(request.param):
+        yield torch.device(request.param)
 
 
 @pytest.fixture(scope="session")

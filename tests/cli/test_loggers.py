@@ -145,3 +145,4 @@ def test_a_resumed_run_goes_on_under_the_same_id(sweep, command, tmp_path):
     command(imle.cli.train.main, f"resume={run}", "trainer.max_epochs=5")
     record, history, _ = read_run(run)
     assert (record.run_id, sorted(set(history["epoch"]))) == (read_run(sweep / "seed=0")[0].run_id, [3, 4])
+    assert record.resume

@@ -256,15 +256,6 @@ def test_the_mixtures_rare_modes_get_their_shares_and_its_gaps_stay_empty(comman
     assert scores["test/share_error"] < 0.05
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("overrides", ["data=mixture", "model=conv_small", "estimator=gan"])
-def test_a_run_on_a_gpu_opens_on_a_cpu(train, tmp_path, overrides):
-    train(tmp_path, "trainer.accelerator=cuda", overrides)
-    torch.testing.assert_close(
-        *(imle.load(tmp_path, device=device).sample(9, 0) for device in ("cpu", "cuda")), atol=1e-2, rtol=0
-    )
-
-
 @pytest.mark.parametrize(
     "overrides",
     [

@@ -16,7 +16,13 @@ def server(monkeypatch):
                 self.send_error(404)
                 return
             content = httpd.files[name]
-            self.send_response(200)
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * httpd.serves_ranges
+            httpd.starts.append(start)
+            if start >= len(content):
+                self.send_error(416)
+                return
+            content = content[start:]
+            self.send_response(206 if start else 200)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content[: len(content) // 2] if name in httpd.cut else content)
@@ -27,6 +33,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.files, httpd.cut, httpd.requests = {}, set(), []
+        httpd.serves_ranges, httpd.starts = True, []
         httpd.url = f"http://127.0.0.1:{httpd.server_port}/"
         threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
         yield httpd

@@ -31,6 +31,7 @@ def test_sums_and_gradients_are_those_of_the_full_matrix(device, monkeypatch, na
     check(name, width, "blocks", device)
 
 
+@pytest.mark.real_gpu
 def test_keops_gives_the_same(device):
     check("laplace", 2, "keops", device)
 

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 import imle
 from imle.errors import UserError
-from imle.pairwise import Search, keops, nearest, plan, products, screened, screens, search
-from imle.pairwise.best import Best
+from imle.pairwise import Search, keops, nearest, plan, products, screens, search
 from imle.pairwise.embedding import Embedding
 
 
@@ -92,6 +91,7 @@ def test_any_shape_is_exact(device, backend, kind, count, size, width, seed, dty
     assert_exact(x, y, *imle.nearest(x, y, backend))
 
 
+@pytest.mark.real_gpu
 @pytest.mark.parametrize("width", [2, 3072])
 @pytest.mark.parametrize("kind", KINDS)
 def test_keops_is_exact(device, kind, width):
@@ -103,20 +103,21 @@ def make_screen(name, x, y):
     centre, basis = y.mean(0), None
     if name == "int8" and not (x.is_cpu and products.has_int8()):
         pytest.skip("needs an x86 CPU")
-    if name == "projected":
+    if "projected" in name:
         count = max(1, min(x.shape[1] // 2, len(y), 8))
         basis = plan.principal_directions((y - centre).cpu(), count).to(x.device)
-    embedding = Embedding(centre, torch.float64 if name == "float64" else torch.float32, basis, name == "tf32")
+    embedding = Embedding(centre, torch.float64 if name == "float64" else torch.float32, basis)
+    if "float16" in name:
+        embedding = plan.in_halves(centre, x, y, basis)
     return (screens.Int8Screen if name == "int8" else screens.Screen)(x, embedding)
 
 
-def tf32_product(left, right):
-    """What a tensor core does at worst: it drops the last 13 bits of each factor."""
-    left, right = ((factor.view(torch.int32) & ~0x1FFF).view(torch.float32) for factor in (left, right))
-    return left @ right.T
+def lower_bounds(screen, candidates):
+    floors, scorer, _, scale = screen.against(candidates)
+    return floors[:, None] + scale * scorer(torch.arange(len(floors), device=floors.device)).double()
 
 
-@pytest.mark.parametrize("name", ["projected", "int8", "tf32", "float32", "onednn", "float64"])
+@pytest.mark.parametrize("name", ["projected", "int8", "float16", "projected float16", "float32", "onednn", "float64"])
 @pytest.mark.parametrize("kind", KINDS[:-1])
 @settings(max_examples=8)
 @given(**shapes)
@@ -124,29 +125,25 @@ def test_a_screen_never_exceeds_the_distance(device, name, kind, count, size, wi
     x, y = (rows.to(device) for rows in points(kind, count, size, width, seed))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(products, "_onednn_is_faster", lambda: name == "onednn" and torch.backends.mkldnn.is_available())
-        if name == "tf32" and x.is_cpu:
-            patch.setattr(screens, "product", tf32_product)
-        floors, scorer, _ = make_screen(name, x, y).against(y)
-        scores = scorer(torch.arange(count, device=device))
-    assert (floors[:, None] + scores[:, :size] <= brute_force(x, y)).all()
-    assert (scores[:, size:] > 1e37).all()
+        bounds = lower_bounds(make_screen(name, x, y), y)
+    assert (bounds[:, :size] <= brute_force(x, y)).all()
+    assert (bounds[:, size:] > 1e37).all()
 
 
-@pytest.mark.parametrize(("name", "kind"), [("projected", "low rank"), ("int8", "noise"), ("tf32", "noise")])
+@pytest.mark.parametrize(("name", "kind"), [("projected", "low rank"), ("int8", "noise"), ("float16", "noise")])
 def test_a_screen_rules_most_pairs_out(name, kind):
     x, y = points(kind, 50, 2000, 256)
-    floors, scorer, _ = make_screen(name, x, y).against(y)
-    survivors = floors[:, None] + scorer(torch.arange(50)) <= brute_force(x, y).amin(1, keepdim=True)
+    survivors = lower_bounds(make_screen(name, x, y), y) <= brute_force(x, y).amin(1, keepdim=True)
     assert survivors.sum() < 20 * len(x)
 
 
-@pytest.mark.parametrize("kind", KINDS[:-1])
-def test_the_gpu_shortlist_settles_only_what_is_certain(kind):
-    x, y = points(kind, 60, 500, 40)
-    best, rows = Best(x), torch.arange(60)
-    settled = ~screened.shortlist(best, rows, y, make_screen("tf32", x, y).against(y))
-    assert settled.all() or kind != "noise"
-    assert_exact(x[settled], y, best.distances[settled], best.indices[settled])
+@pytest.mark.parametrize("width", [128, 3072, 12_288])
+def test_float16_bounds_hold_where_every_rounding_goes_one_way(device, width):
+    """Each value lies just under the middle between two of float16's, and all products have one sign."""
+    levels = 1 + (torch.arange(64.0)[:, None] + 0.4999) * 2**-10
+    x = y = levels.expand(-1, width).to(device)
+    screen = screens.Screen(x, plan.in_halves(torch.zeros_like(x[0]), x, y))
+    assert (lower_bounds(screen, y) <= brute_force(x, y)).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -175,9 +172,10 @@ def test_candidates_may_arrive_in_pieces(device, backend, kind):
     assert_exact(x, y, stream.distances, stream.indices)
 
 
-def test_a_later_piece_may_be_of_another_scale():
-    x, y = points("noise", 70, 600, 24)
-    y[200:400] *= 1e30
+@pytest.mark.parametrize("scale", [1e-4, 300, 1e30])
+def test_a_later_piece_may_be_of_another_scale(device, scale):
+    x, y = (rows.to(device) for rows in points("noise", 70, 600, 160))
+    y[200:400] *= scale
     stream = Search(x, len(y), "matmul")
     for piece in y.split(200):
         stream.add(piece)
@@ -257,12 +255,12 @@ def test_auto_takes_the_tree_only_where_the_data_have_few_dimensions():
     assert chosen_backend(x, y) == "matmul"
 
 
-@pytest.mark.gpu
-def test_auto_takes_keops_for_narrow_data_on_a_gpu_and_works_without_it(monkeypatch):
-    narrow, wide = torch.zeros(9, 2, device="cuda"), torch.zeros(9, 3072, device="cuda")
-    assert [chosen_backend(rows, rows) for rows in (narrow, wide)] == ["keops", "matmul"]
-    monkeypatch.setattr(keops, "why_unavailable", lambda *_: "no toolkit")
-    assert chosen_backend(narrow, narrow) == "matmul"
+@pytest.mark.parametrize("lack", [None, "no toolkit"])
+def test_auto_takes_keops_for_many_narrow_points_on_a_gpu(device, lack, monkeypatch):
+    monkeypatch.setattr(keops, "why_unavailable", lambda *_: lack)
+    narrow, wide = torch.zeros(9, 2, device=device), torch.zeros(9, 3072, device=device)
+    chosen = [search._choose_backend(x, x, total) for x, total in [(narrow, 10**9), (narrow, 9), (wide, 10**9)]]
+    assert [backend == "keops" for backend in chosen] == [device.type == "cuda" and not lack, False, False]
 
 
 @pytest.mark.parametrize("precision", ["none", "bf16"])

@@ -37,7 +37,7 @@ def test_a_moved_run_samples_the_same_without_touching_the_random_stream(run, di
         "os.mkdir",
         "imle.data.sources.os.mkdir",
         "imle.models.networks.mlp.torch.os.mkdir",
-        "imle.data.sources.download",
+        "imle.data.download.download",
         "imle.runs.folder.RunFolder",
         ["os.mkdir"],
     ],

@@ -25,6 +25,12 @@ def reporting_errors() -> Iterator[None]:
         yield
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        from imle.memory import is_out_of_memory
+
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("Error: the memory ran out. If it was a GPU's, add device=cpu.")
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

@@ -114,6 +114,8 @@ def _check_trainer(settings: Mapping[str, Any]) -> None:
         raise UserError("the run has no budget: set trainer.max_epochs or trainer.max_time")
     if str(settings.get("precision")) not in ("auto", "32", "32-true", "bf16-mixed", "16-mixed"):
         raise UserError(f"trainer.precision={settings.get('precision')}: choose auto, 32-true, bf16-mixed or 16-mixed")
+    if not isinstance(settings.get("compile", False), bool):
+        raise UserError(f"trainer.compile={settings['compile']}: it must be true or false")
     if (strategy := settings.get("strategy", "auto")) != "auto" and not str(strategy).startswith("ddp"):
         raise UserError(f"trainer.strategy={strategy}: choose auto, ddp or ddp_spawn")
 

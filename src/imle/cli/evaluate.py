@@ -24,8 +24,9 @@ def evaluate(
     """Scores a trained model beside real data. The run folder is left as it is.
 
     usage: imle-evaluate run=RUN [samples=10000] [split=test|validation] [checkpoint=last|best]
-                         [features=auto|classifier|thumbnail|values|inception|HUGGING/FACE-NAME] [resolution=PIXELS]
-                         [target=COLUMN] [data.root=FOLDER] [data.path=FILE] [check_data=false] [device=auto|cpu|cuda]
+                         [features=auto|classifier|thumbnail|values|inception|dinov2|HUGGING/FACE-NAME]
+                         [resolution=PIXELS] [target=COLUMN] [data.root=FOLDER] [data.path=FILE]
+                         [check_data=false] [device=auto|cpu|cuda]
                          [trust=my.own.Model,my.own.reader] [out=scores.json] [overwrite=true]
     """
     path = output_path(out, overwrite) if out else None

@@ -37,11 +37,12 @@ class Job:
         kind = resolve(settings.pop("_target_", None), "model._target_")
         arguments = {name: settings[name] for name in settings.keys() - {"function", "fixed"}}
         checked_settings(kind, arguments, "model")  # before the slow imports
-        if self.sweep and self.folder.config_file.exists():
+        goes_on = self.sweep or int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        if goes_on and not self.is_resuming and self.folder.config_file.exists():
             self._take_up()
         try:
             splits = self._read_data()
-            if self.sweep and self.is_resuming and self.folder.report.exists():
+            if goes_on and self.is_resuming and self.folder.report.exists():
                 print(f"{self.folder.path} is done already.", flush=True)
                 return objective(self.folder.read_scores())
             # Each kind of job imports seconds' worth of libraries that the other does not need.
@@ -78,13 +79,16 @@ class Job:
         )
 
     def _take_up(self) -> None:
-        """A sweep that is repeated goes on with its jobs."""
+        """A sweep that is repeated goes on with its jobs, and a job that SLURM has requeued with its run."""
         stored = self.folder.read_config()
         if "id" in stored.get("logger", {}):
             self.config["logger"]["id"] = stored["logger"]["id"]
+        if "trainer" in stored:
+            stored["trainer"].setdefault("compile", False)  # earlier runs lack it
         if changed := [name for name in self.config if name != "overrides" and self.config[name] != stored.get(name)]:
+            place = f"hydra.{'sweep' if self.sweep else 'run'}.dir"
             raise UserError(
-                f"{self.folder.path} holds a run with other settings of {changed[0]}: choose another hydra.sweep.dir"
+                f"{self.folder.path} holds a run with other settings of {changed[0]}: choose another {place}"
             )
         self.is_resuming = True
 
@@ -94,6 +98,6 @@ class Job:
         self.fingerprint = splits.fingerprint()
         if stored and self.origin is self.folder and self.checks_data:
             check_same(splits, self.fingerprint, stored)
-        if splits.table and os.environ.get("LOCAL_RANK", "0") == "0":
+        if splits.table and os.environ.get("LOCAL_RANK", os.environ.get("SLURM_PROCID", "0")) == "0":
             print(splits.schema, flush=True)
         return with_condition(splits, self.config["condition"])

@@ -30,15 +30,24 @@ from imle.runs.sampler import DataSampler
 from imle.runs.trained import restore
 from imle.training.budget import Budget
 from imle.training.checkpoints import Interrupted
+from imle.training.datamodule import check_device
 from imle.training.estimator import Estimator
 from imle.training.limits import check_fit
 from imle.training.loggers import Dashboard
 from imle.training.snapshots import stored_snapshots
-from imle.training.trainer import make_trainer
+from imle.training.trainer import make_trainer, resolved
 from imle.training.validation import held_out_scores
 
 
 def run_network_job(job: Job, splits: Splits) -> float:
+    try:
+        return _run(job, splits)
+    except Interrupted as stop:
+        stop.pass_on()  # now that the checkpoint is written and the folder is free
+        raise
+
+
+def _run(job: Job, splits: Splits) -> float:
     config, folder, callbacks = job.config, job.folder, build_callbacks(job.config)
     trainer = make_trainer(config["trainer"], splits.schema.is_image, [])
     is_first, device = trainer.is_global_zero, trainer.strategy.root_device
@@ -67,7 +76,9 @@ def run_network_job(job: Job, splits: Splits) -> float:
 
     with ExitStack() as stack:
         if is_first:
+            config["resolved"] = resolved(trainer)
             stack.enter_context(folder.writing(config, is_new=not job.is_resuming))
+            print(_announcement(**config["resolved"]), flush=True)
         dashboard = stack.enter_context(remote)
         fits = Fits(
             folder,
@@ -103,6 +114,11 @@ def run_network_job(job: Job, splits: Splits) -> float:
     return objective(scores)
 
 
+def _announcement(device: str, name: str, processes: int, precision: str) -> str:
+    place = device if processes == 1 else f"{processes} x {torch.device(device).type}"
+    return f"Training on {place} ({name}) in {precision}."
+
+
 def _report(
     sampler: DataSampler, job: Job, splits: Splits, evaluation: Evaluation, done: Done, dashboard: Dashboard | None
 ) -> dict[str, float]:
@@ -134,6 +150,7 @@ def _check(
             "in a multirun, DDP's other processes would each run the whole sweep again: "
             "add trainer.strategy=ddp_spawn, or let SLURM start them with hydra/launcher=submitit_slurm"
         )
+    check_device(trainer, splits.schema)
     for estimator in estimators:
         data = splits
         if estimator is not estimators[0]:  # it will fit codes

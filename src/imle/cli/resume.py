@@ -10,7 +10,7 @@ from imle.errors import UserError
 from imle.runs.folder import RunFolder
 
 _CHANGEABLE = (
-    *(f"trainer.{name}" for name in (*BUDGETS, "accelerator", "devices", "num_nodes", "strategy")),
+    *(f"trainer.{name}" for name in (*BUDGETS, "accelerator", "devices", "num_nodes", "strategy", "compile")),
     *(f"data.{name}" for name in ("root", "path", "separator", "decimal", "header", "quotes", "sheet")),
     "logger.mode",
 )

@@ -69,7 +69,7 @@ def train(config: DictConfig) -> float:
             raise
         sys.exit(f"Error: {explain(error) if isinstance(error, OmegaConfBaseException) else error}")
     finally:
-        if not sweep and os.environ.get("LOCAL_RANK", "0") == "0":
+        if not sweep:
             with suppress(OSError):
                 folder.rmdir()  # Hydra made it, and it goes only if nothing was written
 

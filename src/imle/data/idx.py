@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from imle.data.sources import data_root, download, first_existing, reading
+from imle.data.download import download
+from imle.data.sources import data_root, first_existing, reading
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError

@@ -126,6 +126,11 @@ class Schema:
         return cls(tuple(stored["shape"]), columns, given, dialect and Dialect(**dialect), stored["black_and_white"])
 
     @property
+    def needs_float64(self) -> bool:
+        """Which Apple's MPS lacks."""
+        return torch.float64 in (self.dtype, (self.given or self).dtype)
+
+    @property
     def is_image(self) -> bool:
         return is_image(self.shape)
 

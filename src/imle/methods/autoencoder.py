@@ -71,7 +71,7 @@ class Autoencoder(Estimator):
         rows, ranks = self.batches[batch_idx], self.round.ranks
         examples, _ = self.take(ranks.share(rows))
         codes = self.encoder(examples) + self.noise * ranks.share(self.network.latents(len(rows), self.rng))
-        return ranks.mean(self.loss(self.distance, self.generator, (codes,), examples), len(rows))
+        return ranks.mean(self.loss(self.distance, self.fast_generator, (codes,), examples), len(rows))
 
     def validate(self, model: Sampler, held_out: Split) -> dict[str, float]:
         """By how well it rebuilds examples. Its samples mean little until a prior draws the codes."""

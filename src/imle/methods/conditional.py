@@ -34,14 +34,16 @@ def _among_own(pool: Pool, examples: Tensor, conditions: Tensor, latents: Tensor
     """Each example draws `pool.size` candidates for its own condition. If all are too near, it keeps the first."""
     mine = pool.round.ranks.share(torch.arange(len(examples), device=examples.device))
     together, costs = pool.size if hasattr(pool.sampler.model, "draws") else 1, distances.clone()
-    for _ in range(pool.size // together):
-        candidates = pool.latents(together * len(examples)).unflatten(0, (together, -1))
-        for rows in mine.split(max(1, pool.sampler.batch_size // together)) if len(mine) else ():
-            points = pool.points(candidates[:, rows], conditions[rows]).unflatten(0, (together, -1))
-            new = (points - examples[rows]).square().sum(2)
-            least, best = new.where(new > pool.too_near, torch.finfo(new.dtype).max).min(0)
-            is_better = least < costs[rows]
-            won, best = rows[is_better], best[is_better]
-            latents[won], distances[won], costs[won] = candidates[best, won], new[best, is_better], least[is_better]
-        if not pool.round.may_draw_more(pool.drawn, pool.size * len(examples)):
-            break
+    with pool.drawing():
+        for _ in range(pool.size // together):
+            candidates = pool.latents(together * len(examples)).unflatten(0, (together, -1))
+            for rows in mine.split(max(1, pool.sampler.batch_size // together)) if len(mine) else ():
+                points = pool.points(candidates[:, rows], conditions[rows]).unflatten(0, (together, -1))
+                new = (points - examples[rows]).square().sum(2)
+                least, best = new.where(new > pool.too_near, torch.finfo(new.dtype).max).min(0)
+                is_better = least < costs[rows]
+                latents[rows] = candidates[best, rows].where(is_better[:, None], latents[rows])
+                distances[rows] = new.gather(0, best[None])[0].where(is_better, distances[rows])
+                costs[rows] = least.where(is_better, costs[rows])
+            if not pool.round.may_draw_more(pool.drawn, pool.size * len(examples)):
+                break

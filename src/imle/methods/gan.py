@@ -50,7 +50,7 @@ class GAN(Estimator):
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
         real, _ = self.take(self.batches[batch_idx])
-        fake = self.generator(self.network.latents(len(real), self.rng))
+        fake = self.fast_generator(self.network.latents(len(real), self.rng))
         optimizers: Any = self.optimizers()
 
         real_logits, fake_logits = self.discriminator(real.requires_grad_()), self.discriminator(fake.detach())

@@ -15,6 +15,7 @@ from imle.methods.variants import Rejection, Rematching, Share, pairs_for_strays
 from imle.models.condition import inputs
 from imle.models.networks.committee import NoiseCommittee
 from imle.objectives import Distance, Euclidean, Loss, SoftMinimum
+from imle.pairwise import keops
 from imle.pairwise.search import Backend, Search
 from imle.training.estimator import Estimator, OptimizerFactory
 
@@ -114,7 +115,7 @@ class IMLE(Estimator):
         """The mean of ‖x_i - G(z_σ(i))‖² over a mini-batch."""
         pairs = self.round.ranks.share(self.batches[batch_idx])
         examples, conditions = self.take(self.chosen[pairs])
-        losses = self.loss(self.distance, self.generator, inputs(self.latents[pairs], conditions), examples)
+        losses = self.loss(self.distance, self.fast_generator, inputs(self.latents[pairs], conditions), examples)
         prior = self.loss.of_weights(self.generator) / len(self.examples)
         return self.round.ranks.mean(self.of_rows(losses, self.chosen[pairs]), self.batches.shape[1]) + prior
 
@@ -137,7 +138,7 @@ class IMLE(Estimator):
         size = self.candidates if self.network.has_own_conditions else self.pool_size
         admit = partial(self.rejection.admit, examples) if self.rejection else None
         too_near = self.rejection.threshold if self.rejection else -1.0
-        return Pool(self.network, self.distance, self.round, size, admit, too_near, self.int8_pool)
+        return Pool(self.network, self.distance, self.round, size, admit, too_near, self.int8_pool, self.compiled)
 
     @property
     def passes_per_round(self) -> int:
@@ -160,6 +161,9 @@ class IMLE(Estimator):
     def prepare(self) -> None:
         self.distance.calibrate(self.examples.glimpse()[:].to(self.device))
         self.rematching.reset(len(self.examples), self.network.latent_dim, self.device)
+        if self.device.type == "cuda" and not self.loss.is_soft:  # KeOps compiles now, before the clock starts
+            point = self.embedded(torch.arange(1))[0]
+            keops.is_faster(point.expand(min(self.matched, len(self.examples)), -1), self.pool_size)
         if self.rejection:
             self.rejection.calibrate(self.embedded(self.examples.some_rows(self.matched))[0])
 

@@ -15,6 +15,7 @@ from imle.models.networks.committee import NoiseCommittee
 from imle.objectives.energy import energy_kernel, kernel_scores
 from imle.objectives.kernels import Kernel, KernelName, bandwidth_shares, column_spreads, median_distance
 from imle.objectives.mmd import mean_kernel, mmd_losses
+from imle.pairwise import keops
 from imle.training.estimator import Estimator, OptimizerFactory
 
 _ADAM = partial(torch.optim.Adam, lr=3e-3, betas=(0.9, 0.99))
@@ -35,7 +36,7 @@ class MMD(Estimator):
     The other arguments are as for `IMLE`.
     """
 
-    draws_whole_batches = True
+    draws_whole_batches = shares_work = True
 
     @validate_call(config={"arbitrary_types_allowed": True})
     def __init__(
@@ -69,22 +70,32 @@ class MMD(Estimator):
         shares = bandwidth_shares(images)
         median = 0 if self.bandwidth else median_distance(some / units)
         self.kernel = Kernel(self.kernel_name, self.bandwidth or [share * median for share in shares], units)
+        blank = some[:1].expand(self.batch_size, -1).requires_grad_()
+        if not self.network.condition and keops.is_faster(blank, self.batch_size):  # it compiles off the clock
+            self.discrepancy(blank, blank.detach()).backward()
 
     def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        examples, conditions = self.take(rows := self.batches[batch_idx])
-        examples = examples.flatten(1)
-        if conditions is not None:
-            return self.of_rows(self.scores(examples, conditions), rows).mean()
-        samples = self.generator(self.network.latents(self.batch_size, self.rng)).flatten(1).float()
+        rows, ranks = self.batches[batch_idx], self.round.ranks
+        if self.network.condition:
+            return ranks.mean(self.of_rows(self.scores(rows), ranks.share(rows)), len(rows))
+        examples = self.take(rows)[0].flatten(1)
+        latents = ranks.share(self.network.latents(self.batch_size, self.rng))
+        samples = ranks.joined(self.fast_generator(latents).flatten(1).float(), self.batch_size)
+        return self.discrepancy(samples, examples)
+
+    def discrepancy(self, samples: Tensor, examples: Tensor) -> Tensor:
         losses = mmd_losses(self.kernel, Points.evenly(samples), examples)
         return (losses.mean() + mean_kernel(self.kernel, Points.evenly(examples))).clamp_min(1e-12).sqrt()
 
-    def scores(self, examples: Tensor, conditions: Tensor) -> Tensor:
-        """½ E k(Y,Y') - E k(Y,y) for each example y, where Y and Y' are drawn for its condition."""
-        latents = self.network.latents(self.draws * len(examples), self.rng).unflatten(0, (self.draws, -1))
+    def scores(self, rows: Tensor) -> Tensor:
+        """½ E k(Y,Y') - E k(Y,y) for each of this rank's examples y, where Y and Y' are drawn for its condition."""
+        share = self.round.ranks.share
+        latents = self.network.latents(self.draws * len(rows), self.rng).unflatten(0, (self.draws, -1))
+        latents, (examples, conditions) = share(latents.transpose(0, 1)).transpose(0, 1), self.take(share(rows))
+        assert conditions is not None
         if isinstance(self.generator, NoiseCommittee):
             draws = self.generator.draws_of_all(latents, conditions)
         else:
-            draws = several(self.generator, latents, conditions).flatten(2).float()
+            draws = several(self.fast_generator, latents, conditions).flatten(2).float()
         kernel = energy_kernel if self.kernel_name == "energy" else self.kernel.profile
-        return kernel_scores(draws / self.units, examples / self.units, kernel)
+        return kernel_scores(draws / self.units, examples.flatten(1) / self.units, kernel)

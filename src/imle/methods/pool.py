@@ -1,5 +1,6 @@
 """Drawing a round's samples without ever holding them all."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,7 +28,9 @@ class Pool:
     admit: Callable[[Tensor], Tensor] | None = None  # picks the rows of a chunk that may be matched
     too_near: float = -1.0  # a squared distance within which an example passes over its own candidates
     in_bytes: bool = False
+    compiled: Callable[..., Tensor] | None = None  # the model, for pieces of the full size
     drawn: int = 0  # by all ranks
+    _total: Tensor | float = 0.0  # of all points, which is finite if they are
 
     def draw(self, size: int, chunk_rows: int, label: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
         """Latents and points of `size` samples for one label or none, in even chunks that reuse one buffer."""
@@ -35,38 +38,51 @@ class Pool:
         share = -(-size // ranks.count)
         piece = min(self.sampler.batch_size, share)
         pieces, chunks = -(-share // piece), -(-share // chunk_rows)
-        buffer, latents, filled = None, [], 0
-        for start in range(0, size, piece * ranks.count):
-            if len(new := ranks.share(self.latents(min(piece * ranks.count, size - start)))):
-                points = self.points(new, None if label is None else label.expand(len(new)))
-                if buffer is None:
-                    buffer = points.new_empty(-(-pieces // chunks) * piece, points.shape[1])
-                buffer[filled : filled + len(new)] = points
-                latents.append(new)
-                filled += len(new)
-            is_last = not self.round.may_draw_more(self.drawn, self.size) or start + piece * ranks.count >= size
-            if buffer is not None and filled and (is_last or filled == len(buffer)):
+        buffer, starts, is_last = None, range(0, size, piece * ranks.count), False
+        for first in range(0, len(starts), together := -(-pieces // chunks)):
+            latents, filled = [], 0
+            with self.drawing():
+                for start in starts[first : first + together]:
+                    if len(new := ranks.share(self.latents(min(starts.step, size - start)))):
+                        points = self.points(new, None if label is None else label.expand(len(new)))
+                        buffer = points.new_empty(together * piece, points.shape[1]) if buffer is None else buffer
+                        buffer[filled : filled + len(new)] = points
+                        latents.append(new)
+                        filled += len(new)
+                    if is_last := not self.round.may_draw_more(self.drawn, self.size):
+                        break
+            if buffer is not None and filled:
                 admitted = self.admit(buffer[:filled]) if self.admit else slice(filled)
                 yield torch.cat(latents)[admitted], buffer[admitted]
-                latents, filled = [], 0
             if is_last:
                 return
 
+    @contextmanager
+    def drawing(self) -> Iterator[None]:
+        """Times the calls of `points` within it, and checks their results. Only its two ends wait for a GPU."""
+        with self.round.timed("pool"):
+            yield
+        self.round.require_finite(math.isfinite(self._total), "the samples are")
+
     def latents(self, count: int) -> Tensor:
         """Every rank draws them all, which keeps the ranks' random streams as one."""
-        self._decode  # noqa: B018  # its calibration draws first
+        self._in_bytes  # noqa: B018  # its calibration draws first
         self.drawn += count
         return self.sampler.latents(count, self.round.rng)
 
     def points(self, latents: Tensor, conditions: Tensor | None) -> Tensor:
         """Latents (k, n, ·) give k·n points for n conditions."""
-        with self.round.timed("pool"), self.round.autocast():
-            if conditions is not None and latents.ndim == 3:
+        with self.round.autocast():
+            if conditions is not None and latents.ndim == 3 and hasattr(self.sampler.model, "draws"):
                 samples = self.sampler.decode_several(latents, conditions).flatten(0, 1)
+            elif self._in_bytes and conditions is None:
+                samples = self._in_bytes(latents)
             else:
-                samples = self._decode(latents) if conditions is None else self.sampler.decode(latents, conditions)
+                latents = latents.flatten(0, -2)
+                is_full = len(latents) == self.sampler.batch_size
+                samples = self.sampler.decode(latents, conditions, self.compiled if is_full else None)
             points = self.distance.embed(samples)
-            self.round.require_finite(points.sum().isfinite(), "the samples are")
+        self._total = self._total + points.sum()
         return points
 
     def distances(self, examples: Tensor, conditions: Tensor | None, latents: Tensor) -> Tensor:
@@ -93,7 +109,7 @@ class Pool:
         return latents, distances
 
     @cached_property
-    def _decode(self) -> Callable[[Tensor], Tensor]:
+    def _in_bytes(self) -> QuantisedMLP | None:
         if self.in_bytes and can_quantise(self.sampler.model):
             return QuantisedMLP(self.sampler.model, self.sampler.latents(256, self.round.rng))
-        return self.sampler.decode
+        return None

@@ -118,10 +118,12 @@ def pairs_for_strays(pool: Pool, examples: Tensor, labels: Tensor | None) -> tup
 
     examples, labels = examples[:_MOST_STRAYS], None if labels is None else labels[:_MOST_STRAYS]
     latents = pool.latents(len(examples))
-    costs = pool.round.ranks.largest(torch.cdist(pool.points(latents, labels), examples).square())
+    with pool.drawing():
+        points = pool.points(latents, labels)
+    costs = pool.round.ranks.largest(torch.cdist(points, examples).square())
     if labels is not None:
         costs = costs.where(labels[:, None] == labels, torch.inf)
     least, closest = costs.min(1)
-    is_stray = least > kth_distance(examples, examples, min(2, len(examples)))[closest]
+    is_stray = least > kth_distance(examples, examples, min(2, len(examples))).to(least)[closest]
     partners = torch.from_numpy(linear_sum_assignment(costs.cpu())[1]).to(costs.device)
     return partners[is_stray], latents[is_stray]

@@ -19,6 +19,7 @@ from imle.metrics.features import load_features
 from imle.metrics.manifold import PrecisionRecall
 from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
+from imle.metrics.published import DINOV2, SCORE_NAMES, distances_to, in_batches
 from imle.models.sampling import Sampler
 from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
@@ -27,7 +28,7 @@ _MOST_REAL, _ENOUGH_UNSEEN, _FEWEST = 10_000, 1000, 4
 _FOR_COPYING = 5000  # samples, even of a smaller training set
 _MOST_VALUES = 2**26  # in one set of examples
 _DRAWS = 10  # for each input
-_STANDARD_NAMES = {"inception/frechet": "inception/fid", "inception/kernel": "inception/kid"}
+_STANDARD_NAMES = {"inception/kernel": "inception/kid"}
 
 
 class Evaluation:
@@ -57,7 +58,7 @@ class Evaluation:
     ) -> None:
         if min(len(splits.train), len(splits.validation), len(splits.test)) < _FEWEST:
             raise UserError(f"scoring needs at least {_FEWEST} examples in each split")
-        if trained_on and _same_network(features, trained_on):
+        if trained_on and _same_network(DINOV2 if features == "dinov2" else features, trained_on):
             raise UserError(f"the model trains on the features of {trained_on}, so it cannot be scored in them too")
         splits = _in_standard_units(splits)
         self.schema, self.table = splits.schema, None
@@ -71,6 +72,7 @@ class Evaluation:
         self.split, self.most = split, max(_FEWEST, min(_MOST_REAL, _MOST_VALUES // splits.schema.size))
         fitting = min(samples, max(_FEWEST, _MOST_VALUES // splits.schema.size))
         self.count, self.count_for_copying = min(fitting, len(splits.train)), min(fitting, _FOR_COPYING)
+        self.samples = samples
         self.most_forecasts = samples // _DRAWS if self.schema.is_image else samples
         self.held_out, self.other = (splits.test, splits.validation)[:: 1 if split == "test" else -1]
         self.features = load_features(features, splits.train, resolution)
@@ -87,6 +89,8 @@ class Evaluation:
         drawn = sampler.draw(most, 0, requested).to(device)
         samples, points = drawn[:count], self.schema.points(drawn)
         scores = (self.table(samples, self.split) if self.table else {}) | self(points[:count], points)
+        if self.features.name in SCORE_NAMES:
+            scores |= self._as_published(sampler, device)
         if requested is not None:
             known, stand_ins = self.held_out.at_most(self.most), self.splits.train.at_most(count)
             real = self.features(known[:].to(device))
@@ -137,6 +141,15 @@ class Evaluation:
             named = _score(on_values, points) | in_features | _score([Copying(splits.train, others)], for_copying)
             scores |= _prefixed(prefix, named)
         return scores
+
+    def _as_published(self, sampler: Sampler, device: torch.device | str) -> dict[str, float]:
+        """Against the whole training set, of which our validation examples were a part. No set is held as images."""
+        count, name = sampler.affordable(self.samples), self.features.name
+        reference = [self.splits.train, self.other] if self.split == "test" else [self.splits.train]
+        sets = sampler.batches(count, 0, sampler.conditions(count, seed=0)), in_batches(self.held_out)
+        ours, real = distances_to(reference, lambda batch: self.features(batch.to(device)), sets)
+        key = f"{name}/{SCORE_NAMES[name]}"
+        return {f"{self.split}/{key}": ours, f"{self.split}/{key}_samples": count, f"real/{key}": real}
 
     def _forecasts(self, sampler: Sampler) -> dict[str, float]:
         rows = Forecasts.rows_for(sampler, self.held_out, self.schema, self.most_forecasts)

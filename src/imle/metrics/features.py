@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from imle.data.schema import Schema
 from imle.data.split import Split
 from imle.errors import UserError
-from imle.memory import require_memory
+from imle.memory import is_out_of_memory, require_memory
 from imle.metrics.classifier import classifier_features
-from imle.metrics.inception import Inception
+from imle.metrics.published import SCORE_NAMES, published_network
 from imle.models.networks.pretrained import Pretrained
 from imle.models.sampling import evaluating
 
@@ -37,7 +37,7 @@ class Features:
 
 
 def load_features(name: str, train: Split, resolution: int | None = None) -> Features:
-    """`name` is auto, classifier, thumbnail, values, inception, or a Hugging Face model's name or folder."""
+    """`name` is auto, classifier, thumbnail, values, inception, dinov2, or a Hugging Face model's name or folder."""
     images = Schema(train.shape).is_image
     if name == "auto":
         can_classify = images and train.labels is not None and len(train) >= _FEWEST_LABELLED
@@ -54,6 +54,16 @@ def load_features(name: str, train: Split, resolution: int | None = None) -> Fea
             raise UserError("classifier features need labels, and these data have none: use features=values")
         return Features(name, partial(classifier_features, train))
     # Loaded now, since a download can fail, and that must show before hours of training.
-    network = Inception() if name == "inception" else Pretrained(name, resolution)
-    short_name = name.rstrip("/").rpartition("/")[2] + (f"@{resolution}" if resolution and name != "inception" else "")
-    return Features(short_name, lambda: network, batch_size=32)
+    if name in SCORE_NAMES:
+        network, short_name = published_network(name), name
+    else:
+        network = Pretrained(name, resolution)
+        short_name = name.rstrip("/").rpartition("/")[2] + (f"@{resolution}" if resolution else "")
+    features = Features(short_name, lambda: network, batch_size=32)
+    try:
+        features(train[:2])
+    except Exception as error:  # a stranger's network fails in too many ways to list
+        if is_out_of_memory(error):
+            raise
+        raise UserError(f"features={name} cannot take these images: {str(error).strip().splitlines()[0]}") from error
+    return features

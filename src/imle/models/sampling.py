@@ -1,7 +1,7 @@
 """Drawing from any module that maps latents to examples, in bounded memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from imle.errors import UserError
 from imle.models.condition import Condition, inputs, several
 
 _LATENT_BLOCK = 1024  # fixed, so that a seed gives the same latents however many are asked for
-_ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
+ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
 _CPU_PATIENCE = 5e12  # FLOP: under a minute on a laptop
 
 
@@ -21,6 +21,13 @@ def seeded(*keys: int, device: torch.device | str = "cpu") -> torch.Generator:
     """A private random stream. Different keys give independent ones."""
     seed = np.random.SeedSequence([len(keys), *(key % 2**64 for key in keys)]).generate_state(1, np.uint64)[0]
     return torch.Generator(device).manual_seed(int(seed))
+
+
+def keeping_random_streams(device: torch.device) -> AbstractContextManager[None]:
+    """Puts the global streams of the CPU and of this device back as they were."""
+    if device.type == "cpu":
+        return torch.random.fork_rng(devices=[])
+    return torch.random.fork_rng([device], device_type=device.type)
 
 
 @contextmanager
@@ -93,7 +100,7 @@ class Sampler:
 
     @property
     def batch_size(self) -> int:
-        fitting = _ACTIVATION_VALUES[self.device.type] // self.largest_activation
+        fitting = ACTIVATION_VALUES[self.device.type] // self.largest_activation
         return 2 ** min(16, max(5, fitting.bit_length() - 1))
 
     def sample(self, n: int, seed: int | None = None, condition: Any = None, *, label: Any = None) -> Tensor:
@@ -136,14 +143,16 @@ class Sampler:
     def latents(self, n: int, rng: torch.Generator) -> Tensor:
         return torch.randn(n, self.latent_dim, generator=rng, device=rng.device).to(self.device)
 
-    def decode(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
-        """The examples for these latents, on the model's device."""
-        device, dtype = self.device, self.dtype
+    def decode(
+        self, latents: Tensor, conditions: Tensor | None = None, by: Callable[..., Tensor] | None = None
+    ) -> Tensor:
+        """The examples for these latents, on the model's device. `by` is called in the model's place."""
+        device, dtype, model = self.device, self.dtype, by or self.model
         if conditions is not None and conditions.is_floating_point():
             conditions = conditions.to(self.condition_dtype)
         pieces = zip(*(whole.split(self.batch_size) for whole in inputs(latents, conditions)), strict=True)
         with evaluating(self.model):
-            batches = [self.model(*(part.to(device) for part in piece)).to(dtype) for piece in pieces]
+            batches = [model(*(part.to(device) for part in piece)).to(dtype) for piece in pieces]
         return batches[0] if len(batches) == 1 else torch.cat(batches)
 
     def decode_several(self, latents: Tensor, conditions: Tensor) -> Tensor:

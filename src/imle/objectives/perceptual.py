@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from imle.errors import UserError
+from imle.memory import is_out_of_memory
 from imle.models.networks.generator import is_image
 from imle.models.networks.pretrained import Pretrained
-from imle.models.sampling import seeded
+from imle.models.sampling import ACTIVATION_VALUES, seeded
 from imle.objectives.distances import Distance
 
 
@@ -48,8 +49,12 @@ class Perceptual(Distance):
             raise UserError(f"a perceptual distance is for grey or colour images, not {tuple(examples.shape[1:])}")
         self._frozen[0].to(examples.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         try:
-            parts = self._parts(examples[: max(8, min(256, 2**20 // examples[0].numel()))])
+            values = sum(part.numel() for part in self._parts(examples[:1]))
+            self.batch_size = max(32, ACTIVATION_VALUES[examples.device.type] // values)
+            parts = self._parts(examples[: max(8, min(256, 2**20 // examples[0].numel(), 2**26 // values))])
         except (RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             raise UserError(f"{self.name} cannot take these images ({error}): set distance.resolution") from error
         pixels, *layers = (part.var(0, correction=0).sum().item() or 1.0 for part in parts)
         self.scales = [self.pixel_weight**0.5, *((pixels / layer / len(layers)) ** 0.5 for layer in layers)]
@@ -59,10 +64,11 @@ class Perceptual(Distance):
 
     def embed(self, examples: Tensor) -> Tensor:
         """Random signs, then sums of every `width`-th value: distances are kept on average, at no product's cost."""
-        total = examples.new_zeros(len(examples), self.width, dtype=torch.float32)
-        for part, scale, signs in zip(self._parts(examples), self.scales, self.signs, strict=True):
-            total += scale * pad(part * signs, (0, -len(signs) % self.width)).unflatten(1, (-1, self.width)).sum(1)
-        return total
+        whole = examples.new_zeros(len(examples), self.width, dtype=torch.float32)
+        for batch, total in zip(examples.split(self.batch_size), whole.split(self.batch_size), strict=True):
+            for part, scale, signs in zip(self._parts(batch), self.scales, self.signs, strict=True):
+                total += scale * pad(part * signs, (0, -len(signs) % self.width)).unflatten(1, (-1, self.width)).sum(1)
+        return whole
 
     def forward(self, samples: Tensor, examples: Tensor, rho: Callable[[Tensor], Tensor] = torch.square) -> Tensor:
         if samples.requires_grad:  # at a fixed place, the network's strides would print a grid on the samples

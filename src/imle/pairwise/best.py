@@ -15,7 +15,7 @@ _BLOCK_VALUES = {"cpu": 2**18, "cuda": 2**26}
 def pair_distances(queries: Tensor, rows: Tensor, candidates: Tensor, columns: Tensor) -> Tensor:
     """‖queries[rows[i]] - candidates[columns[i]]‖² for each i, as float64, in bounded memory."""
     step = max(1, _BLOCK_VALUES[queries.device.type] // queries.shape[1])
-    in_float32 = queries.is_cpu and queries.dtype == torch.float32
+    in_float32 = queries.dtype == torch.float32
 
     def measure(rows: Tensor, columns: Tensor, dtype: torch.dtype) -> Tensor:
         distances = queries.new_empty(len(rows), dtype=dtype)

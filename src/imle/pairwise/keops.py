@@ -14,6 +14,7 @@ from imle.errors import UserError
 
 # KeOps adds a distance's terms one by one. Up to this width float32 still ranks them to within 1e-5.
 FLOAT32_WIDTH = 64
+_FEWEST_PAIRS = 2**28
 
 
 def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
@@ -24,10 +25,11 @@ def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
     return _run(queries, candidates)
 
 
-def is_faster(queries: Tensor) -> bool:
-    """Than a matrix product: on a GPU, for narrow data, if it runs."""
-    width = queries.shape[1]
-    return queries.is_cuda and width <= FLOAT32_WIDTH and not why_unavailable(queries.device, width, queries.dtype)
+def is_faster(queries: Tensor, candidates: int) -> bool:
+    """Than a matrix product: on a GPU, for narrow data, if it runs and there are enough pairs to repay compiling."""
+    count, width = queries.shape
+    suits = queries.is_cuda and width <= FLOAT32_WIDTH and count * candidates >= _FEWEST_PAIRS
+    return suits and not why_unavailable(queries.device, width, queries.dtype)
 
 
 def kernel_sum(queries: Tensor, candidates: Tensor, profile: Callable[[Any], Any], weights: Tensor) -> Tensor:
@@ -41,7 +43,8 @@ def kernel_sum(queries: Tensor, candidates: Tensor, profile: Callable[[Any], Any
 @cache
 def why_unavailable(device: torch.device, width: int, dtype: torch.dtype) -> str | None:
     """Compiles the kernel for this width, since KeOps finds out what it lacks only then."""
-    os.environ.setdefault("PYKEOPS_VERBOSE", "0")
+    for name in "KEOPS_VERBOSE", "PYKEOPS_VERBOSE":  # or it would say "Switching to CPU only" of a run on a GPU
+        os.environ.setdefault(name, "0")
     cache_folder = Path(os.environ.get("KEOPS_CACHE_FOLDER") or Path.home() / ".cache")
     try:
         cache_folder.mkdir(parents=True, exist_ok=True)

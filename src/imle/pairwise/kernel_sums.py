@@ -25,7 +25,7 @@ def kernel_sum(
     """Σ_j w_j · profile(‖x - y_j‖²) for each query x: (n, d), (m, d) -> (n,). The weights default to 1/m."""
     if weights is None:
         weights = candidates.new_full((len(candidates),), 1 / len(candidates))
-    if backend == "keops" or (backend == "auto" and keops.is_faster(queries)):
+    if backend == "keops" or (backend == "auto" and keops.is_faster(queries, len(candidates))):
         return keops.kernel_sum(queries, candidates, profile, weights)
     rows = max(1, _TILE_SCORES[queries.device.type] // len(candidates))
     if len(queries) <= rows:

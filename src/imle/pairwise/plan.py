@@ -3,6 +3,7 @@
 Costs are counted in float32 multiply-adds of a large matrix product.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import itemgetter
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from imle.pairwise.embedding import Embedding
 from imle.pairwise.points import LARGEST, spread
-from imle.pairwise.products import has_int8, product
+from imle.pairwise.products import has_int8, has_tensor_cores, product
 from imle.pairwise.screens import Int8Screen, Screen
 
 VERIFY_COST = 75  # a value of a pair measured by direct differences
@@ -50,7 +51,9 @@ def choose_screens(queries: Tensor, candidates: Tensor, total: int) -> list[Scre
     if queries.dtype == torch.float64 and max(queries.abs().max(), candidates.abs().max()) > LARGEST[torch.float32]:
         return screens[1:]
     if not queries.is_cpu:
-        return [Screen(queries, Embedding(centre, tf32=True))] * (width >= _TENSOR_CORE_WIDTH) + screens
+        if has_tensor_cores(queries.device) and width >= _TENSOR_CORE_WIDTH:
+            screens.insert(0, Screen(queries, in_halves(centre, queries, candidates)))
+        return screens
 
     problem = _Problem(count, total, width)
     cost = problem.cost(Screen, width, 0)
@@ -61,6 +64,13 @@ def choose_screens(queries: Tensor, candidates: Tensor, total: int) -> list[Scre
         _projections(queries, candidates, centre, problem, cost), key=itemgetter(0), default=(cost, None)
     )
     return [Screen(queries, Embedding(centre, basis=basis)), *screens] if least < cost else screens
+
+
+def in_halves(centre: Tensor, queries: Tensor, candidates: Tensor, basis: Tensor | None = None) -> Embedding:
+    """In a unit that leaves room for points four times as long as the longest of a sample."""
+    some = torch.cat([spread(queries, 512), spread(candidates, 512)]) - centre
+    longest = max(torch.linalg.vector_norm(some, dim=1).max().item(), 1e-15)
+    return Embedding(centre, torch.float16, basis, unit=2.0 ** math.ceil(math.log2(longest / 32)))
 
 
 def _projections(

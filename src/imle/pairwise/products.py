@@ -13,24 +13,31 @@ _PRECISION_LOCKS = {"cpu": RLock(), "cuda": RLock(), "mps": RLock()}
 
 
 @contextmanager
-def known_precision(device: torch.device, tf32: bool = False) -> Iterator[None]:
-    """Suspends autocast and sets float32 products to full precision, or on CUDA to TF32 if asked.
+def known_precision(device: torch.device) -> Iterator[None]:
+    """Suspends autocast, and has products of float32 and float16 added up in full float32.
 
-    That setting is the whole process's, so threads that have to change it take turns.
+    Those settings are the whole process's, so threads that have to change them take turns.
     """
     backends: Any = torch.backends
-    is_cuda = device.type == "cuda"
-    matmul = backends.cuda.matmul if is_cuda else backends.mkldnn.matmul
+    matmul = backends.cuda.matmul if device.type == "cuda" else backends.mkldnn.matmul
     with torch.autocast(device.type, enabled=False):
         with _PRECISION_LOCKS[device.type]:
-            if (before := matmul.fp32_precision) not in ("none", "ieee") or is_cuda:
-                matmul.fp32_precision = "tf32" if tf32 and is_cuda else "ieee"
+            exact: dict[str, Any] = {} if matmul.fp32_precision in ("none", "ieee") else {"fp32_precision": "ieee"}
+            if device.type == "cuda":
+                exact |= {"allow_fp16_reduced_precision_reduction": False, "allow_fp16_accumulation": False}
+            if before := {name: getattr(matmul, name) for name in exact}:
+                _set(matmul, exact)
                 try:
                     yield
                 finally:
-                    matmul.fp32_precision = before
+                    _set(matmul, before)
                 return
         yield
+
+
+def _set(backend: Any, settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        setattr(backend, name, value)
 
 
 def rounding_of_sum(terms: int, dtype: torch.dtype) -> float:
@@ -53,6 +60,11 @@ def _onednn_is_faster() -> bool:
 
 def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+
+
+def has_tensor_cores(device: torch.device) -> bool:
+    """NVIDIA's, from 2017 on. Some of AMD's drop float16's smallest values, which the bounds do not allow for."""
+    return device.type == "cuda" and not torch.version.hip and torch.cuda.get_device_capability(device)[0] >= 7
 
 
 @cache

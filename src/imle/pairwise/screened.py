@@ -11,7 +11,6 @@ from imle.pairwise.screens import GROUP, Bounds, Screen
 
 _TILE_SCORES = {"cpu": 2**21, "cuda": 2**28}
 _MOST_WAITING = 2**20  # survivors not yet measured
-_SHORTLIST = 8
 
 
 def search_chunk(best: Best, chunk: Tensor, screens: list[Screen]) -> None:
@@ -19,25 +18,12 @@ def search_chunk(best: Best, chunk: Tensor, screens: list[Screen]) -> None:
     rows = torch.arange(len(best.queries), device=chunk.device)
     tile_rows = max(1, _TILE_SCORES[chunk.device.type] // len(chunk))
     for screen in screens:
-        bounds, is_last = screen.against(chunk), screen is screens[-1]
-        if not chunk.is_cpu:
-            rows = rows[torch.cat([shortlist(best, tile, chunk, bounds) for tile in rows.split(tile_rows)])]
-        if chunk.is_cpu or is_last:
+        if bounds := screen.against(chunk):
             # Past this many survivors a query, measuring them costs more than a full product.
-            most = len(chunk) if is_last else max(4, 2 * len(chunk) // VERIFY_COST)
+            most = len(chunk) if screen is screens[-1] else max(4, 2 * len(chunk) // VERIFY_COST)
             rows = _sift(best, rows, tile_rows, chunk, bounds, most)
         if len(rows) == 0:
             return
-
-
-def shortlist(best: Best, rows: Tensor, chunk: Tensor, bounds: Bounds) -> Tensor:
-    """Measures each row's few lowest bounds, and returns a mask of the rows that this leaves open.
-
-    No shape depends on the data, so a GPU never waits for the host.
-    """
-    lowest, columns = bounds.scores(rows).topk(min(_SHORTLIST, len(chunk)), largest=False)
-    best.offer(rows.repeat_interleave(columns.shape[1]), chunk, columns.flatten())
-    return bounds.floors[rows] + lowest[:, -1] < best.to_beat(rows)
 
 
 def _sift(best: Best, rows: Tensor, tile_rows: int, chunk: Tensor, bounds: Bounds, most: int) -> Tensor:
@@ -86,5 +72,5 @@ def _survivors(best: Best, rows: Tensor, limits: Tensor, chunk: Tensor, bounds: 
 
 def _limits(best: Best, rows: Tensor, bounds: Bounds) -> Tensor:
     """The score (rows, 1) to get under. It is rounded up, so that the cast never rules a candidate out."""
-    limits = (best.to_beat(rows) - bounds.floors[rows]).to(bounds.dtype)[:, None]
+    limits = ((best.to_beat(rows) - bounds.floors[rows]) / bounds.scale).to(bounds.dtype)[:, None]
     return limits.nextafter(torch.full_like(limits, math.inf))

@@ -1,9 +1,10 @@
 """Screens: lower bounds on squared distances that cost one matrix product.
 
 ‖x-y‖² = ‖x‖² + ‖y‖² - 2x·y. A screen overestimates x·y by all that it left out or rounded, so
-`floors[i] + scores[i, j]` never exceeds the true squared distance of query i and candidate j.
+`floors[i] + scale * scores[i, j]` never exceeds the true squared distance of query i and candidate j.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -16,13 +17,16 @@ from imle.pairwise.products import Int8Product, known_precision, product
 
 GROUP = 32  # scores come in whole groups of columns, padded with ones that never survive
 _QUERY_LEVELS, _CANDIDATE_LEVELS = 63, 127  # on either side of 0
-_NEVER = {torch.float32: 1e38, torch.float64: 1e300}
+_NEVER = {torch.float16: math.inf, torch.float32: 1e38, torch.float64: 1e300}
+_LONGEST_HALF = 2**14  # squared. A score is at most three times that, and float16 ends at 65,504
+TRANSPOSED = False
 
 
 class Bounds(NamedTuple):
     floors: Tensor  # (queries,), in float64
     scores: Callable[[Tensor], Tensor]  # query rows (r,) -> (r, columns)
     dtype: torch.dtype  # of the scores
+    scale: float = 1.0
 
 
 class Screen:
@@ -31,20 +35,23 @@ class Screen:
     def __init__(self, queries: Tensor, embedding: Embedding) -> None:
         self.queries, self.embedding = queries, embedding
 
-    def against(self, chunk: Tensor) -> Bounds:
-        left, floors = self._float_queries
+    def against(self, chunk: Tensor) -> Bounds | None:
+        """None if some point is too long for the embedding's type."""
+        (left, floors), scale = self._float_queries, self.embedding.unit**2
         right, norms = self.embedding(chunk, _padded(len(chunk)))
+        if right.dtype == torch.float16 and norms.max().maximum(floors.max()) > _LONGEST_HALF * scale:
+            return None
         right[:, -1] = _NEVER[right.dtype]
-        right[: len(chunk), -1] = norms * (1 - self.embedding.rounding)
+        right[: len(chunk), -1] = norms * ((1 - self.embedding.rounding) / scale)
 
         def scores(rows: Tensor) -> Tensor:
-            with known_precision(left.device, self.embedding.tf32):
-                if left.is_cpu:
+            with known_precision(left.device):
+                if left.is_cpu or TRANSPOSED:
                     # Threads split the longer side. With it outermost, each reads back what it wrote itself.
                     return product(right, left.index_select(0, rows)).T
                 return product(left.index_select(0, rows), right)
 
-        return Bounds(floors, scores, right.dtype)
+        return Bounds(floors, scores, right.dtype, scale)
 
     @cached_property
     def _float_queries(self) -> tuple[Tensor, Tensor]:

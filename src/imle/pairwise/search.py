@@ -101,7 +101,7 @@ class Search:
             best.queries, self._screens = best.queries.double(), []
         with known_precision(candidates.device):
             if self.backend == "auto":
-                self.backend = _choose_backend(best.queries, candidates.to(best.queries.dtype))
+                self.backend = _choose_backend(best.queries, candidates.to(best.queries.dtype), self.total)
             rows = self._matmul_rows if self.backend == "matmul" else self.chunk_rows
             for chunk in candidates.tensor_split(-(-len(candidates) // rows)):
                 if len(best.queries):
@@ -141,7 +141,7 @@ def _narrowed(distances: Tensor, dtype: torch.dtype) -> Tensor:
     return distances if is_lost.any() else distances.to(dtype)
 
 
-def _choose_backend(queries: Tensor, candidates: Tensor) -> Backend:
+def _choose_backend(queries: Tensor, candidates: Tensor, total: int) -> Backend:
     if queries.is_cpu:
         return "kdtree" if kdtree.pays(queries, candidates) else "matmul"
-    return "keops" if keops.is_faster(queries) else "matmul"
+    return "keops" if keops.is_faster(queries, total) else "matmul"

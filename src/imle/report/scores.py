@@ -19,7 +19,8 @@ _READINGS = {
     "recall": "share of real data that is reached",
     "density": "1 is ideal",
     "coverage": "higher is better",
-    **dict.fromkeys(["frechet", "fid", "kernel", "kid"], "lower is better"),
+    **dict.fromkeys(["frechet", "kernel", "kid"], "lower is better"),
+    **dict.fromkeys(["fid", "fd"], "lower is better: against the training set; papers take 50,000 samples"),
     "label_agreement": "share whose nearest real example has the label asked for",
     "crps": "lower is better: the error of the whole distribution, in the data's units",
     "energy_score": "lower is better: the error of the whole distribution",
@@ -44,6 +45,8 @@ def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
                 reading = f"FAILS: above {COPYING_LIMIT}, samples lean on the training set"
             if is_too_sure(scores, key):
                 reading = "FAILS: far under 0.9, so the samples vary too little, or miss"
+            if f"{key}_samples" in scores:
+                reading += f", and this took {scores[f'{key}_samples']:,.0f}"
             if name.startswith("worst_"):
                 group = f"{split}/{name.removeprefix('worst_')}s/"
                 worst = max((other for other in scores if other.startswith(group)), key=scores.__getitem__)

@@ -11,7 +11,7 @@ from imle.runs.folder import RunFolder
 
 HEADER = ["job", "status"]
 _SHOWN = dict.fromkeys(["parzen", "modes_covered", "precision", "recall", "utility_auc", "utility_r2"], "higher")
-_SHOWN |= dict.fromkeys(["discrepancy", "detector", "column_error", "pair_error", "frechet", "fid"], "lower")
+_SHOWN |= dict.fromkeys(["discrepancy", "detector", "column_error", "pair_error", "frechet", "fid", "fd"], "lower")
 _SHOWN |= {"crps": "lower", "energy_score": "lower", "copying": "near 0.5", "cover_90": "near 0.9"}
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +14,11 @@ import yaml
 
 from imle.errors import UserError
 from imle.files import replacing
+from imle.memory import is_out_of_memory
 from imle.runs.migration import migrated_checkpoint, migrated_config
 
 FORMAT_VERSION = 2
+_CAN_REPLACE_MAPPED = sys.platform != "win32"
 FIGURES = (
     "fit",
     "regression",
@@ -152,8 +155,10 @@ def read_tensors(path: Path, mmap: bool) -> Any:
     if not path.is_file():
         raise UserError(f"{path} does not exist")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap and _CAN_REPLACE_MAPPED)
     except Exception as error:  # damaged bytes fail in too many ways to list
+        if is_out_of_memory(error):
+            raise
         raise UserError(f"{path} is damaged, or holds something other than weights and numbers") from error
 
 

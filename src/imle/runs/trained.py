@@ -10,6 +10,7 @@ from torch import nn
 
 from imle.errors import UserError
 from imle.hardware import choose_device
+from imle.memory import is_out_of_memory
 from imle.models.networks.code_space import CodeSpace
 from imle.models.networks.traced import Traced
 from imle.runs.build import stored_target
@@ -42,7 +43,8 @@ def load(
         raise UserError(f"{run} stopped before its prior was fitted, so it cannot sample yet: go on with resume={run}")
     if folder.is_unfinished():
         logging.getLogger(__name__).warning(f"{run} has not finished training. resume={run} goes on with it.")
-    sampler.model.to(choose_device("cpu" if hasattr(sampler.inner, "params") else device)).eval()
+    stays = hasattr(sampler.inner, "params") or (str(device).startswith("mps") and sampler.schema.needs_float64)
+    sampler.model.to(choose_device("cpu" if stays else device)).eval()
     return sampler
 
 
@@ -67,6 +69,8 @@ def restore(folder: RunFolder, checkpoint: str, trust: Any) -> DataSampler:
         restore_weights(model, stored["state_dict"])
         return DataSampler(model, stored["latent_dim"], schema)
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise UserError(
             f"{folder.checkpoint(checkpoint)} does not hold the model that config.yaml describes"
         ) from error

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from imle.data.splits import Splits
 from imle.errors import UserError
+from imle.models.sampling import keeping_random_streams
 from imle.runs.sampler import DataSampler
 from imle.training.datamodule import DataModule
 from imle.training.estimator import Estimator, OptimizerFactory
@@ -22,7 +23,7 @@ def fit_quietly(make: Callable[[int], Estimator], data: Splits, owner: Any) -> t
         raise UserError(f"max_epochs={owner.max_epochs}: it must be a whole number, and at least 1")
     settings = {"accelerator": owner.accelerator, "devices": 1, "max_epochs": int(owner.max_epochs)}
     trainer, seed = make_trainer(settings, False, []), seed_of(owner.random_state)
-    with torch.random.fork_rng(devices=[]):
+    with keeping_random_streams(trainer.strategy.root_device):
         torch.default_generator.manual_seed(seed)
         estimator = make(seed)
         trainer.limit_val_batches = 0  # it measures by itself what it stops on

@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,23 @@ from imle.training.history import History
 from imle.training.rounds import Diverged
 
 _MOST_SECONDS_UNSAVED = 600
+# By which a scheduler says that a job's time is nearly up. Windows has neither.
+_WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 _CRITERIA = ("val/surprise", "val/discrepancy", "val/match_distance")  # the first that is logged chooses `best.ckpt`
 
 
 class Interrupted(SystemExit):
     """A signal asked training to stop, and it has, at a point from which it can go on."""
+
+    def __init__(self, code: int, warnings: Collection[int] = ()) -> None:
+        super().__init__(code)
+        self.warnings = warnings
+
+    def pass_on(self) -> None:
+        """To any handler that had the scheduler's warning before the fit took it: submitit's requeues the job."""
+        for number in self.warnings:
+            if callable(signal.getsignal(number)):
+                signal.raise_signal(number)
 
 
 class SafeIO(TorchCheckpointIO):
@@ -38,17 +51,19 @@ class Checkpoints(lightning.Callback):
     """Saves the last state after each validation, every ten minutes, on a signal and at the end, if it is finite."""
 
     def __init__(self, folder: RunFolder, history: History) -> None:
-        self.folder, self.history, self.best, self.signal = folder, history, math.inf, 0
+        self.folder, self.history, self.best = folder, history, math.inf
+        self.signals: set[int] = set()
 
     def on_train_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.saved_step, self.due_at = trainer.global_step, time.monotonic() + _MOST_SECONDS_UNSAVED
 
         def ask_to_stop(number: int, _frame: object) -> None:
-            self.signal = number
+            self.signals.add(number)
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
 
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:  # Lightning puts the old handlers back as the fit ends
+            # Lightning puts the old handlers back as the fit ends.
+            for number in signal.SIGINT, signal.SIGTERM, *_WARNINGS:
                 signal.signal(number, ask_to_stop)
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, estimator: Any) -> None:
@@ -88,8 +103,8 @@ class Checkpoints(lightning.Callback):
         self.best = state_dict["best"]
 
     def _stop_if_signalled(self, estimator: Estimator) -> None:
-        if number := estimator.round.ranks.agree(self.signal)[0]:
-            raise Interrupted(128 + int(number))
+        if number := estimator.round.ranks.agree(max(self.signals, default=0))[0]:
+            raise Interrupted(128 + int(number), self.signals & {*_WARNINGS})
 
     def _save_last(self, trainer: lightning.Trainer, estimator: Estimator) -> None:
         if trainer.global_step == self.saved_step:

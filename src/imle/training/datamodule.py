@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import lightning
-import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -78,11 +77,9 @@ def take_splits(trainer: lightning.Trainer, estimator: lightning.LightningModule
     return splits
 
 
-def within_reach(examples: Split, device: torch.device) -> Split:
-    """On the device if they take under a quarter of its memory. Otherwise batches are fetched as they are needed."""
-    if device.type == "cuda" and 4 * examples.values.nbytes > torch.cuda.mem_get_info(device)[1]:
-        return examples
-    return examples.to(device)
+def check_device(trainer: lightning.Trainer, schema: Schema) -> None:
+    if trainer.strategy.root_device.type == "mps" and schema.needs_float64:
+        raise UserError("these columns need float64, which Apple's MPS lacks: set the accelerator to cpu")
 
 
 def _loader(split: Any, shuffle: bool) -> DataLoader[Tensor]:

@@ -22,8 +22,11 @@ from imle.runs.header import checkpoint_header
 from imle.runs.sampler import DataSampler, Decoding
 from imle.runs.saving import save_run
 from imle.training.averaging import Average, refresh_batch_norm
+from imle.training.budget import callback_of
+from imle.training.compiling import Compile, Compiled
 from imle.training.cross_fitting import CrossFitting
-from imle.training.datamodule import take_splits, within_reach
+from imle.training.datamodule import check_device, take_splits
+from imle.training.feed import Feed
 from imle.training.position import pin_position
 from imle.training.rounds import BATCH_NORM, READING, Round
 from imle.training.schedule import OptimizerFactory, Schedule
@@ -69,6 +72,7 @@ class Estimator(lightning.LightningModule):
         self.stopping = Stopping(generator, patience) if patience else None
         self.seed = torch.initial_seed() if seed is None else seed
         self.cross_fitting: CrossFitting | None = None
+        self.compiled: Compiled | None = None
         self._resumed: dict[str, Any] | None = None
         self._published: tuple[int, DataSampler] | None = None
 
@@ -78,7 +82,7 @@ class Estimator(lightning.LightningModule):
         """Refuses what would train wrongly."""
         name = type(self).__name__
         if processes > 1 and not self.shares_work:
-            raise UserError(f"{name} trains on one device: set the trainer's devices to 1, or use IMLE")
+            raise UserError(f"{name} trains on one device: set the trainer's devices to 1, or use IMLE or MMD")
         if processes > min(self.batch_size, len(data.train)):
             raise UserError(f"{processes} devices share each batch, so batch_size must be at least {processes}")
         if self.network.condition and not self.takes_conditions:
@@ -107,6 +111,11 @@ class Estimator(lightning.LightningModule):
         return DataSampler(self.generator, self.network.latent_dim, self.schema)
 
     @property
+    def fast_generator(self) -> Any:
+        """What a step calls: the generator, compiled if the Trainer asks for that."""
+        return self.compiled or self.generator
+
+    @property
     def rng(self) -> torch.Generator:
         return self.round.rng
 
@@ -128,14 +137,12 @@ class Estimator(lightning.LightningModule):
     def hold(self, rows: Tensor) -> Tensor:
         """Names the round's examples, so that a Dataset is read for them once."""
         self.round.rows = rows
-        self.examples.hold(rows, seeded(self.seed, READING, self.round.epoch).initial_seed())
+        self.feed.hold(rows, seeded(self.seed, READING, self.round.epoch).initial_seed())
         return rows
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor | None]:
         """These training examples on the device, and their conditions if the model takes any."""
-        rows = rows.to(self.examples.values.device)
-        conditions = self.examples.given(rows) if self.network.condition else None
-        return self.examples[rows].to(self.device), None if conditions is None else conditions.to(self.device)
+        return self.feed.take(rows, with_conditions=bool(self.network.condition))
 
     def of_rows(self, losses: Tensor, rows: Tensor) -> Tensor:
         """One loss for each of these examples, where a committee has one for each member."""
@@ -168,6 +175,7 @@ class Estimator(lightning.LightningModule):
 
     def setup(self, stage: str) -> None:
         data = take_splits(self.trainer, self).for_model(self.schema, self.network.condition)
+        check_device(self.trainer, data.schema)
         self.check(data, self.trainer.world_size)
         self.schema, self.examples, self.held_out = data.schema, data.train, data.validation or None
         self.sampler = DataSampler(self.generator, self.network.latent_dim, self.schema)
@@ -185,7 +193,9 @@ class Estimator(lightning.LightningModule):
         return self.schedule.optimizer(self.generator, self.trainer)
 
     def on_fit_start(self) -> None:
-        self.examples, self._published = within_reach(self.examples, self.device), None
+        self.feed = Feed(self.examples, self.device)
+        self.examples, self._published = self.feed.examples, None
+        self.compiled = Compiled(self.generator) if callback_of(self.trainer, Compile) else None
         if not self.generator.training:  # as a loaded one is. Parts that a user has frozen stay so
             self.generator.train()
         self.round = Round(self.trainer, self.seed, len(self.train_dataloader()))

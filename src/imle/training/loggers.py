@@ -80,7 +80,7 @@ class WeightsAndBiases:
                 name=self.name or folder.name,
                 mode=self.mode,
                 id=self.id,
-                resume="allow" if self.mode == "online" else None,  # `wandb sync` joins offline parts by their id
+                resume="allow",  # offline too, or `wandb sync` would replace one part of the run with the next
                 allow_val_change=True,
                 dir=folder,
                 config=dict(config),

@@ -1,6 +1,8 @@
 """Everything that crosses between the processes of one fit, other than DDP's gradients."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import torch
 import torch.distributed as distributed
@@ -13,7 +15,6 @@ class Ranks:
 
     index: int = 0
     count: int = 1
-    device: torch.device | str = "cpu"
 
     def share(self, rows: Tensor) -> Tensor:
         return rows[self.index :: self.count]
@@ -21,6 +22,16 @@ class Ranks:
     def mean(self, losses: Tensor, batch_size: int) -> Tensor:
         """For this rank's share of a batch: DDP's average of these is the batch's mean, however uneven the shares."""
         return losses.mean() * (len(losses) * self.count / batch_size)
+
+    def joined(self, share: Tensor, size: int) -> Tensor:
+        """All `size` rows, for a loss that each rank takes in full. DDP's average is then that loss's gradient."""
+        if self.count == 1:
+            return share
+        whole = share.new_zeros(size, *share.shape[1:])
+        self.share(whole).copy_(share.detach())
+        distributed.all_reduce(whole)
+        self.share(whole).add_(share - share.detach(), alpha=self.count)
+        return whole
 
     def largest(self, values: Tensor) -> Tensor:
         if self.count > 1:
@@ -31,7 +42,9 @@ class Ranks:
         """The largest of each value over the ranks: clocks and signals differ, and decisions must not."""
         if self.count == 1:
             return list(values)
-        return self.largest(torch.tensor(values, dtype=torch.float64, device=self.device)).tolist()
+        agreed = torch.tensor(values, dtype=torch.float64)
+        distributed.all_reduce(agreed, distributed.ReduceOp.MAX, _between_hosts(distributed.group.WORLD))
+        return agreed.tolist()
 
     def nearest(self, latents: Tensor, distances: Tensor) -> tuple[Tensor, Tensor]:
         """Of each rank's best latent and distance for every example, the best of all."""
@@ -40,3 +53,9 @@ class Ranks:
         least = -self.largest(-distances)
         winner = self.largest(torch.where(distances == least, self.index, -1))
         return self.largest(latents.where((winner == self.index)[:, None], -torch.inf)), least
+
+
+@cache
+def _between_hosts(everyone: Any) -> Any:
+    """A group for values on the CPU. Through NCCL, each would wait for all that the GPU has still to do."""
+    return everyone if distributed.get_backend(everyone) == "gloo" else distributed.new_group(backend="gloo")

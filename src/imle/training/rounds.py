@@ -29,7 +29,7 @@ class Round:
     def __init__(self, trainer: lightning.Trainer, seed: int, batches: int) -> None:
         self.trainer, self.seed, self.batches, self.epoch = trainer, seed, batches, trainer.current_epoch
         self.device, self.position = trainer.strategy.root_device, (self.epoch, 0)
-        self.ranks = Ranks(trainer.global_rank, trainer.world_size, self.device)
+        self.ranks = Ranks(trainer.global_rank, trainer.world_size)
         self.rng = seeded(seed, STEPS, self.epoch, device=self.device)
         self.figures: dict[str, Any] = {}
         self.losses: list[Tensor] = []
@@ -45,8 +45,8 @@ class Round:
         return self.trainer.precision_plugin.forward_context()
 
     def clock(self) -> float:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+        """Once the device has done all that it was given."""
+        torch.get_device_module(self.device).synchronize(*[self.device] * (self.device.type == "cuda"))
         return time.perf_counter()
 
     @contextmanager
@@ -90,12 +90,17 @@ class Round:
 
     def state_dict(self) -> dict[str, Any]:
         within = {"figures": self.figures, "losses": self.losses, "rows": self.rows, "rng": self.rng.get_state()}
-        # The global stream too, since a user's model may have dropout.
-        return {"position": self.position, "global_rng": torch.get_rng_state()} | (within if self.position[1] else {})
+        # The global streams too, since a user's model may have dropout.
+        streams = {"global_rng": torch.get_rng_state()}
+        if self.device.type != "cpu":
+            streams[f"{self.device.type}_rng"] = torch.get_device_module(self.device).get_rng_state(self.device)
+        return {"position": self.position} | streams | (within if self.position[1] else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.epoch, _ = self.position = state["position"]
         torch.set_rng_state(state["global_rng"])
+        if (stream := state.get(f"{self.device.type}_rng")) is not None:
+            torch.get_device_module(self.device).set_rng_state(stream, self.device)
         if self.position[1]:
             self.figures, self.rows = state["figures"], state.get("rows")
             self.losses = [loss.to(self.device) for loss in state["losses"]]

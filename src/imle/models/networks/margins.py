@@ -67,7 +67,7 @@ class Margins(nn.Module):
 
     def calibrate(self, values: Tensor, is_open: bool = False) -> None:
         """If it `is_open`, the axes go on evenly beyond the values, as a prediction may."""
-        for at, (axis, column) in enumerate(zip(self.axes, values.double().numpy(force=True), strict=True)):
+        for at, (axis, column) in enumerate(zip(self.axes, values.detach().cpu().double().numpy(), strict=True)):
             ordered = np.sort(column[~np.isnan(column)])
             grid = _open_grid if is_open and axis.is_ordered else _grid
             self.edges[at], self.scores[at] = map(torch.from_numpy, grid(ordered, axis))

@@ -73,7 +73,7 @@ class Members(nn.Module):
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         gains = (_GAIN_RATE * self.gains).exp().index_select(1, self.gain_of)
         is_filled = inputs.isnan() & self.stand_ins[0].isfinite()
-        if torch.compiler.is_exporting() or is_filled.any():
+        if torch.compiler.is_exporting() or not inputs.is_cpu or is_filled.any():  # to ask a GPU is to wait for it
             each = self._features(self.stand_ins.where(is_filled, inputs).flatten(0, 1)).unflatten(0, (len(gains), -1))
         else:
             each = self._features(inputs).expand(len(gains), -1, -1)

@@ -1,5 +1,7 @@
 """A frozen vision model of transformers, from Hugging Face or a folder. Safetensors only: no code is run."""
 
+import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -7,6 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from imle.errors import UserError
+
+Resize = Callable[[Tensor, int], Tensor]
+
+
+def _bicubic(images: Tensor, side: int) -> Tensor:
+    return nn.functional.interpolate(images, (side, side), mode="bicubic", antialias=True)
 
 
 class _Enough(Exception):
@@ -19,8 +27,11 @@ class Pretrained(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, resolution: int | None = None, setting: str = "features") -> None:
+    def __init__(
+        self, name: str, resolution: int | None = None, setting: str = "features", resize: Resize = _bicubic
+    ) -> None:
         super().__init__()
+        self.resize = resize
         try:
             import transformers
         except ImportError as error:
@@ -29,7 +40,7 @@ class Pretrained(nn.Module):
         transformers.logging.disable_progress_bar()
         try:
             with torch.random.fork_rng(devices=[]):
-                self.model, loading = transformers.AutoModel.from_pretrained(
+                model, loading = transformers.AutoModel.from_pretrained(
                     name,
                     use_safetensors=True,
                     trust_remote_code=False,
@@ -42,6 +53,10 @@ class Pretrained(nn.Module):
                 f"{setting}={name} did not load as a vision model from Hugging Face or a folder: "
                 f"{str(error).strip().splitlines()[0]}"
             ) from error
+        self.model = getattr(model, "vision_model", model)  # CLIP and its like have a half for text too
+        # Without it, a vision transformer takes only the resolution that it was trained at.
+        takes = inspect.signature(self.model.forward).parameters
+        self._options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
         # A classifier's checkpoint may come without the pooling layer, which would then be random.
         self.has_pooler = not any("pooler" in key for key in loading["missing_keys"])
         size = settings.get("crop_size") or settings.get("size") or 224
@@ -52,7 +67,7 @@ class Pretrained(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """The pooled output, at `resolution`."""
-        output = self._run(nn.functional.interpolate(images, (self.resolution,) * 2, mode="bicubic", antialias=True))
+        output = self._run(self.resize(images, self.resolution))
         pooled = output.get("pooler_output") if self.has_pooler else None
         return output.last_hidden_state[:, 0] if pooled is None else pooled
 
@@ -81,4 +96,4 @@ class Pretrained(nn.Module):
 
     def _run(self, images: Tensor) -> Any:
         pixels = (images.expand(-1, 3, -1, -1) - self.mean) / self.std
-        return self.model(pixel_values=pixels.contiguous(memory_format=torch.channels_last))
+        return self.model(pixel_values=pixels.contiguous(memory_format=torch.channels_last), **self._options)
