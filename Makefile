@@ -25,6 +25,15 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# torch pins its own CUDA libraries, and its builds for a CPU or another CUDA need none or others.
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock'
+lock: .venv/dev
+	$(LOCK) pyproject.toml --output-file requirements.txt
+	$(LOCK) pyproject.toml --extra pretrained --extra sweeps --extra tensorboard --group dev \
+		--constraint requirements.txt --output-file requirements-dev.txt
+	sed -E -i.bak '/^(nvidia-|cuda-|triton=)/d' requirements.txt requirements-dev.txt && rm requirements*.bak
+	echo '-e .' >> requirements.txt
+
 .venv/base: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.txt
