@@ -11,6 +11,7 @@ import sys
 import weakref
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
@@ -176,7 +177,8 @@ ANSWERS = {
         "current_device": 0,
         "get_device_name": "a stand-in",
         "get_device_capability": (7, 5),  # float16 on tensor cores, and no bf16, which most CPUs would only emulate
-        "mem_get_info": (16e9, 16e9),
+        "get_device_properties": SimpleNamespace(total_memory=2**34),
+        "mem_get_info": (2**34, 2**34),
         "max_memory_allocated": 0,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,

@@ -169,3 +169,40 @@ def test_a_family_of_format_1_opens_as_its_estimator(name):
     with pytest.raises(UserError, match=r"level=0\.95 only"):
         fit.conf_int(0.5)
     assert name != "logistic" or set(fit.predict({"water": [0, 50, 100]})) <= {"clay", "sand"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
+def test_a_job_that_is_warned_saves_before_it_is_requeued_and_then_goes_on(train, tmp_path, monkeypatch, request):
+    folder, batch_end, saved_steps = RunFolder(tmp_path / "job"), Estimator.on_train_batch_end, []
+
+    def requeue(*_):  # as submitit's handler does
+        saved_steps.append(folder.read_checkpoint("last")["global_step"])
+        sys.exit("requeued")
+
+    def end_and_warn(estimator, *arguments):
+        batch_end(estimator, *arguments)
+        if estimator.global_step == 6:
+            signal.raise_signal(signal.SIGUSR2)
+
+    whole, before = train(tmp_path / "whole", *SMALL, *IMLE.split()), signal.signal(signal.SIGUSR2, requeue)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR2, before))
+    monkeypatch.setattr(Estimator, "on_train_batch_end", end_and_warn)
+    with pytest.raises(SystemExit, match="requeued"):
+        train(folder.path, *SMALL, *IMLE.split())
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    train(folder.path, *SMALL, *IMLE.split())
+    assert saved_steps == [6]
+    torch.testing.assert_close(weights(folder.path), weights(whole), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_on_windows_no_file_is_mapped_while_it_is_replaced(train, resume, tmp_path, monkeypatch):
+    def replace(partial, target, replace=Path.replace):
+        assert str(target) not in Path("/proc/self/maps").read_text()
+        return replace(partial, target)
+
+    monkeypatch.setattr("imle.runs.folder._CAN_REPLACE_MAPPED", False)
+    monkeypatch.setattr(Path, "replace", replace)
+    held = weights(train(tmp_path, *SMALL, *IMLE.split(), "codes=learned", "codes.steps=2"))
+    resume(tmp_path, "trainer.max_epochs=5")
+    assert held.keys() == weights(tmp_path).keys()

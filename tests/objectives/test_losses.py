@@ -38,3 +38,14 @@ def test_a_perceptual_distance_is_that_of_the_networks_own_activations(tiny_netw
     assert not list(distance.parameters())
     with pytest.raises(UserError, match="has 2"):
         Perceptual(str(tiny_network), stages=3)
+
+
+def test_a_perceptual_network_sees_fewer_images_at_once_the_larger_they_are(tiny_network):
+    images, largest = torch.rand(300, 3, 8, 8), []
+    for resolution in None, 128:
+        distance, sizes = Perceptual(str(tiny_network), resolution=resolution), []
+        distance.calibrate(images[:8])
+        distance._frozen[0].stages[0].register_forward_pre_hook(lambda _, x, sizes=sizes: sizes.append(len(x[0])))
+        torch.testing.assert_close(distance.embed(images)[-3:], distance.embed(images[-3:]), atol=1e-3, rtol=1e-3)
+        largest.append(max(sizes))
+    assert largest[0] == 300 > 2 * largest[1]

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -108,7 +109,7 @@ def make_screen(name, x, y):
         basis = plan.principal_directions((y - centre).cpu(), count).to(x.device)
     embedding = Embedding(centre, torch.float64 if name == "float64" else torch.float32, basis)
     if "float16" in name:
-        embedding = plan.in_halves(centre, x, y, basis)
+        embedding = replace(plan._in_halves(centre, x, y), basis=basis)
     return (screens.Int8Screen if name == "int8" else screens.Screen)(x, embedding)
 
 
@@ -142,8 +143,8 @@ def test_float16_bounds_hold_where_every_rounding_goes_one_way(device, width):
     """Each value lies just under the middle between two of float16's, and all products have one sign."""
     levels = 1 + (torch.arange(64.0)[:, None] + 0.4999) * 2**-10
     x = y = levels.expand(-1, width).to(device)
-    screen = screens.Screen(x, plan.in_halves(torch.zeros_like(x[0]), x, y))
-    assert (lower_bounds(screen, y) <= brute_force(x, y)).all()
+    screen = screens.Screen(x, plan._in_halves(torch.zeros_like(x[0]), x, y))
+    assert (lower_bounds(screen, y)[:, : len(y)] <= brute_force(x, y)).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -154,11 +155,13 @@ def test_a_large_search_is_exact_through_every_change_of_screen(device, kind, mo
     assert_exact(x[::20], y, distances[::20], indices[::20])
 
 
-def test_the_plan_follows_the_data():
+def test_the_plan_follows_the_data(device):
+    total = 8000 if device.type == "cpu" else 10**8  # a GPU is done with less before it has found the directions
     structured, noise = (
-        plan.choose_screens(*points(kind, 4000, 8000, 400), total=8000) for kind in ("low rank", "noise")
+        plan.choose_screens(*(rows.to(device) for rows in points(kind, 4000, 8000, 400)), total)
+        for kind in ("low rank", "noise")
     )
-    assert len(structured[0].embedding.basis) < 32
+    assert len(structured[0].embedding.basis) <= (32 if device.type == "cpu" else 100)
     assert all(screen.embedding.basis is None for screen in noise)
 
 
@@ -198,8 +201,8 @@ def test_autocast_and_reduced_precision_change_nothing(device, backend):
 @pytest.mark.parametrize("backend", search.BACKENDS)
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
 @pytest.mark.parametrize("side", ["queries", "candidates"])
-def test_nan_is_an_error(backend, bad, side):
-    arguments = dict(zip(["queries", "candidates"], points("noise", 9, 30, 2), strict=True))
+def test_nan_is_an_error(device, backend, bad, side):
+    arguments = dict(zip(["queries", "candidates"], (x.to(device) for x in points("noise", 9, 30, 2)), strict=True))
     arguments[side][7, 1] = bad
     with pytest.raises(ValueError, match=f"{side} contain NaN or infinity .first in row 7"):
         imle.nearest(**arguments, backend=backend)

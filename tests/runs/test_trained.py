@@ -7,6 +7,7 @@ import yaml
 from torch import nn
 
 import imle
+import imle.cli.sample
 from imle.cli import evaluate
 from imle.errors import UserError
 from imle.files import replacing
@@ -113,3 +114,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_half()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+@pytest.mark.parametrize("where", ["torch.load", "imle.runs.trained.restore_weights", "torch.nn.Module.to"])
+def test_running_out_of_memory_is_not_taken_for_a_bad_checkpoint(digits_run, command, tmp_path, monkeypatch, where):
+    def run_out(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(where, run_out)
+    with pytest.raises(SystemExit, match="the memory ran out"):
+        command(imle.cli.sample.main, f"run={digits_run}", f"out={tmp_path / 'a.png'}")

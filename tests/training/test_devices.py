@@ -1,6 +1,7 @@
 """Training on CUDA and MPS: on the real device where there is one, and else on the stand-in."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import lightning
 import pytest
@@ -13,9 +14,9 @@ from imle.errors import UserError
 from imle.hardware import choose_device
 from imle.methods.autoencoder import Autoencoder
 from imle.methods.pool import Pool
-from imle.models import MLP, ConvGenerator
+from imle.models import MLP, ConvGenerator, ResidualGenerator
 from imle.models.sampling import ACTIVATION_VALUES
-from imle.objectives import Perceptual
+from imle.objectives import Loss, Perceptual
 from imle.runs.folder import RunFolder
 from imle.training.feed import Feed
 from imle.training.trainer import make_trainer
@@ -215,3 +216,24 @@ def test_the_stand_in_is_as_strict_as_a_gpu(device):
                 wait()
         finally:
             torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("every_stage", [False, True])
+def test_compiling_covers_the_steps_and_the_pool_and_changes_nothing(every_stage, monkeypatch):
+    def counting(graph, _inputs):  # a backend that needs no C++ compiler
+        graphs.append(torch.is_grad_enabled())
+        return graph
+
+    def trained(**settings):
+        torch.manual_seed(0)
+        model = ResidualGenerator((3, 8, 8), 4, 8, patch=1)
+        estimator = imle.IMLE(model, 80, 32, 2, 8, loss=Loss(every_stage=every_stage), average=0.9)
+        fit(estimator, imle.DataModule(IMAGES, IMAGES[:20]), torch.device("cpu"), precision=32, **settings)
+        return estimator.state_dict()
+
+    graphs = []
+    torch.compiler.reset()
+    monkeypatch.setitem(ACTIVATION_VALUES, "cpu", 1)
+    monkeypatch.setattr("torch.compile", partial(torch.compile, backend=counting))
+    torch.testing.assert_close(trained(compile=True), trained())
+    assert graphs == [False, True]

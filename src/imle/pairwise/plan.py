@@ -1,11 +1,11 @@
 """Choosing screens from the data at hand. A poor choice costs time, never exactness.
 
-Costs are counted in float32 multiply-adds of a large matrix product.
+Costs are counted in multiply-adds of a large matrix product: in float32 on a CPU, and in float16 on a GPU.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import torch
@@ -16,9 +16,17 @@ from imle.pairwise.points import LARGEST, spread
 from imle.pairwise.products import has_int8, has_tensor_cores, product
 from imle.pairwise.screens import Int8Screen, Screen
 
-VERIFY_COST = 75  # a value of a pair measured by direct differences
-_SCORE_COST = 45  # writing a score and reading it back
-_PASS_COST = 60  # centring a value and adding up its square
+
+@dataclass(frozen=True)
+class _Costs:
+    verify: int  # a value of a pair measured by direct differences
+    score: int  # writing a score and reading it back
+    centre: int  # centring a value and adding up its square
+    float32: int = 1  # a multiply-add
+    planning: float = 0  # the waits in finding principal directions, whatever their number
+
+
+COSTS = {"cpu": _Costs(75, 45, 60), "cuda": _Costs(4500, 450, 3000, 14, 2e12)}
 _QUANTISE_COST = 250  # rounding a value to a byte, with its error
 _INT8_RIVALS = 25  # about this many pairs a query survive the rounding to bytes
 _PROBE_QUERIES, _PROBE_CANDIDATES = 96, 2048
@@ -30,15 +38,16 @@ class _Problem:
     queries: int
     candidates: int
     width: int
+    costs: _Costs
 
     def cost(self, kind: type[Screen], size: int, rivals: float) -> float:
         """Of screening in `size` dimensions, and measuring `rivals` survivors for each query."""
-        points, in_bytes = self.queries + self.candidates, kind is Int8Screen
+        points, in_bytes, costs = self.queries + self.candidates, kind is Int8Screen, self.costs
         return (
-            self.queries * self.candidates * (size / 2 + 1.5 * _SCORE_COST if in_bytes else size + _SCORE_COST)
-            + points * self.width * (_PASS_COST + size * (size < self.width))
+            self.queries * self.candidates * (size / 2 + 1.5 * costs.score if in_bytes else size + costs.score)
+            + points * self.width * (costs.centre + costs.float32 * size * (size < self.width))
             + points * size * _QUANTISE_COST * in_bytes
-            + self.queries * rivals * (self.width + 50) * VERIFY_COST
+            + self.queries * rivals * (self.width + 50) * costs.verify
         )
 
 
@@ -50,27 +59,27 @@ def choose_screens(queries: Tensor, candidates: Tensor, total: int) -> list[Scre
     screens = [Screen(queries, Embedding(centre, dtype)) for dtype in (torch.float32, torch.float64)]
     if queries.dtype == torch.float64 and max(queries.abs().max(), candidates.abs().max()) > LARGEST[torch.float32]:
         return screens[1:]
-    if not queries.is_cpu:
-        if has_tensor_cores(queries.device) and width >= _TENSOR_CORE_WIDTH:
-            screens.insert(0, Screen(queries, in_halves(centre, queries, candidates)))
+    if not (queries.is_cpu or (has_tensor_cores(queries.device) and width >= _TENSOR_CORE_WIDTH)):
         return screens
 
-    problem = _Problem(count, total, width)
-    cost = problem.cost(Screen, width, 0)
-    # Wider sums could overflow 32 bits.
-    if has_int8() and width < 2**16 and (in_bytes := problem.cost(Int8Screen, width, _INT8_RIVALS)) < cost:
-        screens, cost = [Int8Screen(queries, Embedding(centre)), *screens], in_bytes
+    problem = _Problem(count, total, width, COSTS[queries.device.type])
+    embedding = Embedding(centre) if queries.is_cpu else _in_halves(centre, queries, candidates)
+    cost, in_bytes = problem.cost(Screen, width, 0), problem.cost(Int8Screen, width, _INT8_RIVALS)
+    if not queries.is_cpu:
+        screens.insert(0, Screen(queries, embedding))
+    elif has_int8() and width < 2**16 and in_bytes < cost:  # wider sums could overflow 32 bits
+        screens, cost = [Int8Screen(queries, embedding), *screens], in_bytes
     least, basis = min(
         _projections(queries, candidates, centre, problem, cost), key=itemgetter(0), default=(cost, None)
     )
-    return [Screen(queries, Embedding(centre, basis=basis)), *screens] if least < cost else screens
+    return [Screen(queries, replace(embedding, basis=basis)), *screens] if least < cost else screens
 
 
-def in_halves(centre: Tensor, queries: Tensor, candidates: Tensor, basis: Tensor | None = None) -> Embedding:
+def _in_halves(centre: Tensor, queries: Tensor, candidates: Tensor) -> Embedding:
     """In a unit that leaves room for points four times as long as the longest of a sample."""
     some = torch.cat([spread(queries, 512), spread(candidates, 512)]) - centre
     longest = max(torch.linalg.vector_norm(some, dim=1).max().item(), 1e-15)
-    return Embedding(centre, torch.float16, basis, unit=2.0 ** math.ceil(math.log2(longest / 32)))
+    return Embedding(centre, torch.float16, unit=2.0 ** math.ceil(math.log2(longest / 32)))
 
 
 def _projections(
@@ -79,7 +88,8 @@ def _projections(
     """Bases of some leading principal directions, each with the cost of a search in it, judged by a probe."""
     most = min(problem.width // 4, 352, problem.queries // 8)
     # Finding the directions takes about four products with the sample, and may add a twentieth to `cost`.
-    sample_size = min(2048, len(candidates), int(cost / 20 / (4 * problem.width * max(most, 1))))
+    affordable = (cost / 20 - problem.costs.planning) / problem.costs.float32
+    sample_size = min(2048, len(candidates), int(affordable / (4 * problem.width * max(most, 1))))
     most = min(most, sample_size // 4)
     if most < 8:
         return

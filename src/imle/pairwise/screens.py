@@ -15,11 +15,11 @@ from torch import Tensor
 from imle.pairwise.embedding import Embedding
 from imle.pairwise.products import Int8Product, known_precision, product
 
-GROUP = 32  # scores come in whole groups of columns, padded with ones that never survive
+# Scores come in whole groups of columns, padded with ones that never survive. A GPU is slow on short minima.
+GROUP = {"cpu": 32, "cuda": 1024}
 _QUERY_LEVELS, _CANDIDATE_LEVELS = 63, 127  # on either side of 0
 _NEVER = {torch.float16: math.inf, torch.float32: 1e38, torch.float64: 1e300}
 _LONGEST_HALF = 2**14  # squared. A score is at most three times that, and float16 ends at 65,504
-TRANSPOSED = False
 
 
 class Bounds(NamedTuple):
@@ -38,7 +38,7 @@ class Screen:
     def against(self, chunk: Tensor) -> Bounds | None:
         """None if some point is too long for the embedding's type."""
         (left, floors), scale = self._float_queries, self.embedding.unit**2
-        right, norms = self.embedding(chunk, _padded(len(chunk)))
+        right, norms = self.embedding(chunk, _padded(chunk))
         if right.dtype == torch.float16 and norms.max().maximum(floors.max()) > _LONGEST_HALF * scale:
             return None
         right[:, -1] = _NEVER[right.dtype]
@@ -46,7 +46,7 @@ class Screen:
 
         def scores(rows: Tensor) -> Tensor:
             with known_precision(left.device):
-                if left.is_cpu or TRANSPOSED:
+                if left.is_cpu:
                     # Threads split the longer side. With it outermost, each reads back what it wrote itself.
                     return product(right, left.index_select(0, rows)).T
                 return product(left.index_select(0, rows), right)
@@ -72,7 +72,7 @@ class Int8Screen(Screen):
 
     def against(self, chunk: Tensor) -> Bounds:
         left, step, floors, x_lengths, x_errors = self._int8_queries
-        vectors, norms = self.embedding(chunk, _padded(len(chunk)))
+        vectors, norms = self.embedding(chunk, _padded(chunk))
         steps = _step(_reach(vectors), _CANDIDATE_LEVELS)
         levels, lengths, errors = _quantise(vectors, steps[:, None], _CANDIDATE_LEVELS)
         y_lengths, y_errors = lengths[: len(chunk)], errors[: len(chunk)]
@@ -116,5 +116,5 @@ def _quantise(vectors: Tensor, step: Tensor, levels: int) -> tuple[Tensor, Tenso
     return rounded, lengths * 1.01 + 1e-15, errors * 1.01 + 1e-6 * lengths + 1e-15
 
 
-def _padded(count: int) -> int:
-    return count + -count % GROUP
+def _padded(chunk: Tensor) -> int:
+    return len(chunk) + -len(chunk) % GROUP[chunk.device.type]

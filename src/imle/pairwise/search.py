@@ -51,8 +51,7 @@ def nearest(
     check_comparable(x, y)
     if x.dtype != y.dtype:
         x, y = x.double(), y.double()
-    is_small = backend == "auto" and x.is_cpu and 0 < x.shape[0] * y.shape[0] <= small.MOST_SCORES
-    if is_small and (found := small.nearest_if_clear(x, y)):
+    if backend == "auto" and (found := small.nearest_if_clear(x, y)):
         distances, indices = found
     else:
         search = Search(x, len(y), backend)

@@ -1,4 +1,6 @@
-"""A few hundred points, in NumPy: torch's cost per call would exceed the arithmetic."""
+"""So few points that the calls of a screened search would cost more than its arithmetic."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -7,18 +9,38 @@ from torch import Tensor
 from imle.pairwise.best import TOLERANCE, UNDERFLOW
 from imle.pairwise.products import rounding_of_sum
 
-MOST_SCORES = 2**20
+_MOST_CPU_SCORES, _MOST_GPU_SCORES = 2**20, 2**25
+_MOST_GPU_TERMS = 2**30  # a few milliseconds on the cards that are slowest in float64
 _MOST_RIVAL_VALUES = 2**20
 _FLOAT64_WIDTH = 4  # up to here, a product in float64 is cheaper than checking one in float32
 _COPY_WIDTH = 32  # up to here, copying the points is cheaper than another pass over the scores
 
 
-@np.errstate(all="ignore")
 def nearest_if_clear(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor] | None:
-    """One product, and direct differences where its rounding could have picked the wrong candidate.
+    """By one product. None if the points are too many or out of range, or its rounding leaves too much in doubt."""
+    scores = queries.shape[0] * candidates.shape[0]
+    if queries.is_cpu:
+        return _in_numpy(queries, candidates) if 0 < scores <= _MOST_CPU_SCORES else None
+    is_small = 0 < scores <= min(_MOST_GPU_SCORES, _MOST_GPU_TERMS // queries.shape[1])
+    return _in_float64(queries, candidates) if is_small else None
 
-    None if there are many such rivals, or if values are out of range.
-    """
+
+def _in_float64(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor] | None:
+    """It waits for the GPU once."""
+    x, y = queries.double(), candidates.double()
+    norms = y.square().sum(1)
+    indices = torch.addmm(norms, x, y.T, alpha=-2).argmin(1)
+    distances = (x - y[indices]).square().sum(1)
+    extremes = norms.max(), distances.max(), distances.masked_fill(distances == 0, torch.inf).min()
+    longest, most, least = torch.stack(extremes).tolist()
+    # 0 cannot be beaten.
+    is_clear = least == torch.inf or (least > UNDERFLOW and _is_certain(longest, least, x.shape[1], torch.float64))
+    return (distances.to(queries.dtype), indices) if is_clear and _is_in_range(longest + most) else None
+
+
+@np.errstate(all="ignore")
+def _in_numpy(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor] | None:
+    """With direct differences where the product's rounding could have picked the wrong candidate."""
     x, y = queries.numpy(), candidates.numpy()
     (count, width), given = x.shape, x.dtype
     dtype, kind = (torch.float64, np.float64) if width <= _FLOAT64_WIDTH else (queries.dtype, given)
@@ -32,14 +54,26 @@ def nearest_if_clear(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tenso
         scores -= 0.5 * norms
     indices = scores.argmax(1)
     distances, longest = _squared(y.take(indices, 0), x), norms.max()
-    if not 1e-20 < longest + distances.max() < 1e28:
+    if not _is_in_range(longest + distances.max()):
         return None
-    # ‖x‖ is at most the longest ‖y‖ plus the distance, so ‖x‖‖y‖ + ‖y‖²/2 ≤ 2·longest + distance/2.
-    reach, rounding = 4 * longest + UNDERFLOW, rounding_of_sum(width, dtype)
-    is_certain = 2 * rounding * (reach + (least := distances.min())) < TOLERANCE * least
-    if not (is_certain or _settle_rivals(x, y, scores, (distances + reach) * rounding, distances, indices)):
-        return None
+    if not _is_certain(longest, distances.min(), width, dtype):
+        margins = _margin(longest, distances, width, dtype)
+        if not _settle_rivals(x, y, scores, margins, distances, indices):
+            return None
     return torch.from_numpy(distances.astype(given, copy=False)), torch.from_numpy(indices)
+
+
+def _is_in_range(square: float) -> bool:
+    return 1e-20 < square < 1e28
+
+
+def _is_certain(longest: float, least: float, width: int, dtype: torch.dtype) -> bool:
+    return 2 * _margin(longest, least, width, dtype) < TOLERANCE * least
+
+
+def _margin(longest: float, distances: Any, width: int, dtype: torch.dtype) -> Any:
+    """‖x‖ is at most the longest ‖y‖ plus the distance, so ‖x‖‖y‖ + ‖y‖²/2 ≤ 2·longest + distance/2."""
+    return (distances + (4 * longest + UNDERFLOW)) * rounding_of_sum(width, dtype)
 
 
 def _settle_rivals(
