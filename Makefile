@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-gpu test-benchmarks gpu-report lock lint
+.PHONY: install run test test-slow test-gpu test-benchmarks gpu-report lock lint
 
 install: .venv/dev
 
 run: .venv/base
 	$(BIN)/python train.py experiment=digits_best
 
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 test: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/dev
+	$(PYTEST) -m slow
 
 test-gpu: .venv/dev
 	$(BIN)/pytest -m gpu

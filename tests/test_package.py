@@ -58,6 +58,7 @@ def test_importing_loads_nothing_heavy():
     assert python("-c", "import sys, imle, imle.cli.train; print('torch' in sys.modules)").stdout == "False\n"
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_outside_the_checkout_without_a_warning(checkout, tmp_path):
     python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=checkout)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

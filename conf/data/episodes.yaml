@@ -19,3 +19,4 @@ data:
   decimal: null
   header: null
   sheet: null
+  totals: error

@@ -133,6 +133,7 @@ assert imle.load("a").params_.keys() == MMDEstimator("half_life").fit([1, 2, 4])
 """
 
 
+@pytest.mark.slow
 def test_a_family_a_data_set_and_an_estimator_each_take_one_source_file_and_one_config(checkout, tmp_path):
     shutil.copytree(checkout / "src/imle", tmp_path / "imle")
     shutil.copytree(checkout / "conf", tmp_path / "imle/conf")

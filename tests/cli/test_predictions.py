@@ -67,6 +67,7 @@ def test_quantiles_are_written_beside_their_conditions(run, command, tmp_path):
     assert not (tmp_path / "none.csv").exists()
 
 
+@pytest.mark.slow
 def test_an_export_draws_the_same(run, command, tmp_path):
     command(export.main, f"run={run}", f"out={tmp_path}/m.onnx")
     latents, conditions = (

@@ -84,6 +84,7 @@ def test_a_new_budget_is_the_total_and_the_schedule_is_laid_over_it(train, resum
     assert rates[4:] == pytest.approx([0.013, 0.009, 0.005, 0.001])
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_and_exits_non_zero(tmp_path):
     arguments = "-c", "import imle.cli.train as cli; cli.main()", "trainer.max_epochs=9999", "validations=9999"
     with subprocess.Popen([sys.executable, *arguments, "hydra.run.dir=a"], cwd=tmp_path, stderr=subprocess.PIPE) as run:

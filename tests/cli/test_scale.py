@@ -73,12 +73,14 @@ def assert_same_history(runs, names):
     torch.testing.assert_close(*([history[name] for name in names] for history in (two, one)), rtol=1e-4, atol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_within_a_slurm_job_of_one_task(train, tmp_path):
     folder, drawn = on_two_processes(tmp_path, *SMALL, "trainer.max_epochs=3", environment=SLURM_JOB)
     assert drawn == (3 * 151, 3 * 150)
     assert_same_history([folder, train(tmp_path / "one", *SMALL)], ["train/match_distance", "train/loss"])
 
 
+@pytest.mark.slow
 def test_two_processes_stop_together_though_their_clocks_differ(tmp_path):
     folder, drawn = on_two_processes(tmp_path, *SMALL, "trainer.max_time=00:00:00:02")
     assert min(drawn) > 0
@@ -86,6 +88,7 @@ def test_two_processes_stop_together_though_their_clocks_differ(tmp_path):
 
 
 @pytest.mark.parametrize("condition", ["none", "label"])
+@pytest.mark.slow
 def test_mmd_under_torchrun_trains_as_on_one_process(train, tmp_path, condition):
     settings = "estimator=mmd", f"condition={condition}", *SMALL[2:], "trainer.max_epochs=3"
     settings += "optimizer=sgd", "optimizer.lr=0.5", "estimator.warmup_steps=0"  # Adam would hide a gradient's scale
@@ -114,6 +117,7 @@ def test_subprocess_ddp_is_refused_in_a_multirun(train, tmp_path):
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.slow
 def test_a_parallel_sweep_keeps_the_jobs_that_succeed(tmp_path, launcher):
     (tmp_path / "t.csv").write_text("x\n" + "\n".join(f"{value:.3f}" for value in torch.randn(50) - 9))
     sweep = "-m", f"hydra/launcher={launcher}", "model=gamma,gaussian", "hydra.sweep.dir=s"

@@ -109,6 +109,7 @@ def test_mistakes(train, frame, tmp_path, monkeypatch, overrides, message):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_table_fit_never_imports_lightning(frame, tmp_path):
     script = "import sys, imle.cli.train as cli; cli.main(); assert 'lightning' not in sys.modules"
     result = subprocess.run(

@@ -231,6 +231,7 @@ def test_tfd_is_scored_over_its_folds(train, tfd_file, tmp_path):
     assert scores["test/values/frechet"] > 0
 
 
+@pytest.mark.slow
 def test_conv20_trains_on_real_cifar10_through_keops_and_says_how_long(train, real_data, tmp_path, capsys):
     small = (
         "model.width=32",

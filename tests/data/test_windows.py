@@ -50,3 +50,10 @@ def test_a_file_in_another_dialect_gives_the_same(steps, tmp_path):
 def test_a_mistake_is_named(steps, change, settings, message):
     with pytest.raises(UserError, match=message):
         episodes(steps.assign(**change), "action", **settings)
+
+
+def test_a_row_of_totals_is_no_episode(steps):
+    summed = pd.concat([steps, pd.DataFrame([["Total", *steps[["state", "action"]].sum()]], columns=steps.columns)])
+    with pytest.raises(UserError, match="is the sum of other rows"):
+        episodes(summed, "action")
+    assert episodes(summed, "action", totals="drop").fingerprint() == episodes(steps, "action").fingerprint()

@@ -49,7 +49,9 @@ class Rates(lightning.Callback):
         self.seen.append(optimizer.param_groups[0]["lr"])
 
 
-@pytest.mark.parametrize("matcher", search.BACKENDS)
+@pytest.mark.parametrize(
+    "matcher", ["auto", "matmul", "kdtree", pytest.param("keops", marks=[pytest.mark.real_gpu, pytest.mark.slow])]
+)
 def test_every_step_trains_on_the_current_matching(device, matcher, monkeypatch):
     """Watches the generator and the loss from outside, and redoes each round's matching by brute force."""
     monkeypatch.setattr("imle.models.sampling.Sampler.batch_size", 40)

@@ -32,6 +32,7 @@ def test_sums_and_gradients_are_those_of_the_full_matrix(device, monkeypatch, na
 
 
 @pytest.mark.real_gpu
+@pytest.mark.slow
 def test_keops_gives_the_same(device):
     check("laplace", 2, "keops", device)
 

@@ -95,6 +95,7 @@ def test_any_shape_is_exact(device, backend, kind, count, size, width, seed, dty
 @pytest.mark.real_gpu
 @pytest.mark.parametrize("width", [2, 3072])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_keops_is_exact(device, kind, width):
     x, y = (rows.to(device) for rows in points(kind, 20, 200, width))
     assert_exact(x, y, *imle.nearest(x, y, "keops"))
@@ -236,6 +237,7 @@ def test_inputs_and_the_random_stream_are_left_alone():
     assert all(map(torch.equal, before, (x, y, torch.get_rng_state())))
 
 
+@pytest.mark.slow
 def test_without_a_compiler_auto_works_and_keops_says_why(tmp_path):
     script = "import imle; x = [[0.0, 1, 2]]; print(imle.nearest(x, x)[1].item()); imle.nearest(x, x, 'keops')"
     environment = os.environ | {"PATH": str(tmp_path), "CXX": "", "KEOPS_CACHE_FOLDER": str(tmp_path)}

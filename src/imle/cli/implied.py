@@ -16,7 +16,6 @@ from imle.errors import UserError
 from imle.runs.build import resolve
 
 FEW_IMAGES = 1000
-MOST_CHAINED = 8  # responses, beyond which a committee draws them from noise
 _SOFT = {"estimator": "chain/imle", "loss": "soft_minimum", "distance": "euclidean"}
 # These networks bring a recipe of their own, in place of their data's, and these choices for each estimator.
 SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
@@ -100,7 +99,7 @@ def _in_place_of_mlp(
     if given != "numbers" or estimator not in (None, "imle", "mmd"):
         return "mlp"
     names = draft.data.get("target")
-    may_be_wide = "data" in replaced or (OmegaConf.is_list(names) and len(names) > MOST_CHAINED)
+    may_be_wide = "data" in replaced or (OmegaConf.is_list(names) and len(names) > 1)
     is_wide = estimator is None and may_be_wide and _look(draft, "is_wide")
     return "noise_committee" if estimator == "mmd" or is_wide else "committee"
 
@@ -162,7 +161,7 @@ def look_at_data(settings: str, question: str) -> Any:
         is_other = splits.train.is_given_labels or (splits.schema.given and splits.schema.given.is_image)
         return splits.condition and ("other" if is_other else "numbers")
     if question == "is_wide":
-        return splits.schema.size > MOST_CHAINED and not any(column.levels for column in splits.schema.columns)
+        return splits.schema.is_wide and not any(column.levels for column in splits.schema.columns)
     if question == "kind":
         return "images" if splits.schema.is_image else "table" if splits.table else "points"
     return "logistic" if splits.schema.columns[0].kind in ("category", "boolean") else "linear"

@@ -13,7 +13,7 @@ from imle.data.pixel_range import black_and_white
 from imle.data.schema import Dialect, Schema
 from imle.data.sources import reading
 from imle.errors import UserError
-from imle.models.condition import Condition
+from imle.models.condition import UNCONDITIONAL, Condition
 
 
 def read_given(
@@ -26,7 +26,7 @@ def read_given(
                 [label] if label in condition.names else [name.strip() for name in label.split(",")]
             )
         if label is not None or file is not None:
-            raise UserError("this model is not conditional: it takes no label or condition")
+            raise UserError(UNCONDITIONAL)
         return None
     if (given := schema.given) is None:
         raise UserError("this model takes a label, not a file: write label=…")

@@ -15,6 +15,8 @@ from imle.errors import UserError
 from imle.models.networks.generator import is_image
 from imle.models.networks.margins import Axis
 
+_MOST_CHAINED = 8
+
 if TYPE_CHECKING:  # it takes a while to load, and only tables need it
     import pandas as pd
 
@@ -151,6 +153,11 @@ class Schema:
     @property
     def has_corners(self) -> bool:
         return self.is_synthetic and bool(self.may_lack or any(column.levels for column in self.columns))
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether these are so many numbers that a committee draws them from noise, and not one after another."""
+        return self.size > _MOST_CHAINED and not self.has_corners
 
     @property
     def axes(self) -> list[Axis]:

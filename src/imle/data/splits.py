@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from imle.data.schema import Schema
-from imle.data.split import Change, Split
+from imle.data.split import Change, Split, joined
 from imle.errors import UserError
 from imle.models.condition import Condition
 from imle.models.sampling import Sampler
@@ -74,6 +74,10 @@ class Splits:
     def map(self, change: Change, schema: Schema | None = None) -> "Splits":
         train, validation, test = map(change, (self.train, self.validation, self.test))
         return replace(self, train=train, validation=validation, test=test, schema=schema or self.schema)
+
+    def all_trained_on(self) -> "Splits":
+        none = self.test.subset(slice(0))
+        return replace(self, train=joined([self.train, self.validation, self.test]), validation=none, test=none)
 
     def recoded(self, schema: Schema) -> "Splits":
         if schema.all_columns == self.schema.all_columns:

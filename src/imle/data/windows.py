@@ -17,6 +17,7 @@ from imle.data.splits import Splits
 from imle.data.table_reader import Reader, Source, complete, naming
 from imle.data.table_splits import row_hashes
 from imle.data.tables import Names, choose, listed
+from imle.data.totals import without_totals
 from imle.errors import UserError
 from imle.memory import require_memory
 
@@ -38,6 +39,7 @@ def episodes(
     decimal: Literal[".", ","] | None = None,
     header: StrictBool | PositiveInt | None = None,
     sheet: str | None = None,
+    totals: Literal["error", "drop", "keep"] = "error",
 ) -> Splits:
     """Actions (predicted, ·) given states (seen, ·). About a twentieth of the episodes each validate and test.
 
@@ -56,6 +58,7 @@ def episodes(
         dialect = Dialect(separator, decimal, header, match_case=True, sheet=sheet)
         reader = Reader(path, dialect, dict.fromkeys(first + listed(columns)), None)
         rows, found = reader.read(dict.fromkeys(choose(reader, first, listed(columns), listed(exclude))))
+        rows = without_totals(rows, [column.name for column in found[1:] if column.kind == "number"], totals)
         frame, turning = complete(rows, None).frame, {reader.names[reader.find(name)] for name in listed(angles)}
         described = [_described(frame[column.name], column, column.name in turning) for column in found[1:]]
         actions, states = described[: len(first) - 1], described[len(first) - 1 :]

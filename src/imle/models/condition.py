@@ -12,6 +12,7 @@ from torch.nn.functional import interpolate
 
 from imle.errors import UserError
 
+UNCONDITIONAL = "this model is not conditional: it takes no label or condition"
 _LABEL_WIDTH = 16
 _LARGEST_SIDE = 16  # of an image, where it enters as a flat vector
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from imle.errors import UserError
-from imle.models.condition import Condition, inputs, several
+from imle.models.condition import UNCONDITIONAL, Condition, inputs, several
 
 _LATENT_BLOCK = 1024  # fixed, so that a seed gives the same latents however many are asked for
 ACTIVATION_VALUES = {"cpu": 2**21, "cuda": 2**28, "mps": 2**24}
@@ -125,7 +125,7 @@ class Sampler:
         """The conditions of `sample`, checked."""
         if self.condition is None:
             if given is not None:
-                raise UserError("this model is not conditional: it takes no label or condition")
+                raise UserError(UNCONDITIONAL)
             return None
         if given is None:
             return self.condition.draw(n, None if seed is None else seeded(seed, 0))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from imle.data.schema import Dialect, Schema
 from imle.errors import UserError
-from imle.models.condition import inputs, several
+from imle.models.condition import UNCONDITIONAL, inputs, several
 from imle.models.families.family import Frozen
 from imle.models.networks.chain import Chain
 from imle.models.sampling import Sampler
@@ -111,7 +111,7 @@ class DataSampler(Sampler):
     def each_condition(self, given: Any) -> Tensor:
         """One condition or several, as the model takes them: (n, ...)"""
         if self.condition is None:
-            raise UserError("this model is not conditional: it takes no label or condition")
+            raise UserError(UNCONDITIONAL)
         values = self.condition_values(given)
         count = max(1, math.prod(np.shape(values)) // math.prod(self.condition.shape))
         return self.condition.for_samples(count, values, self.takes_gaps)

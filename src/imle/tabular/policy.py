@@ -1,7 +1,6 @@
 """A robot's policy from demonstrations."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +10,6 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from imle.data.split import joined
 from imle.data.windows import episodes
 from imle.methods.imle import IMLE
 from imle.methods.variants import Rejection
@@ -63,8 +61,7 @@ class Policy(BaseEstimator):
         sizes = checked_settings(Planner, {"width": self.width, "depth": self.depth}, "")
         steps = checked_settings(episodes, {"seen": self.seen, "predicted": self.predicted}, "")
         data = episodes(demonstrations, actions, episode, angles=self.angles, exclude=self.exclude, **steps)
-        none = data.test.subset(slice(0))
-        data = replace(data, train=joined([data.train, data.validation, data.test]), validation=none, test=none)
+        data = data.all_trained_on()
 
         def make(seed: int) -> IMLE:
             model = Planner(data.shape, data.schema, condition=data.condition, **sizes)

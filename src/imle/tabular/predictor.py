@@ -1,7 +1,6 @@
 """Predictions with ranges."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from torch import Tensor
 
 from imle.data.schema import Kind
-from imle.data.split import Split, joined
+from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.data.table_reader import read_values
 from imle.data.tables import table
@@ -36,7 +35,7 @@ from imle.tabular.frames import Form, readable
 from imle.tabular.responses import Responses
 from imle.training.estimator import Estimator
 
-_FEWEST_ROWS, MOST_CHAINED = 8, 8
+_FEWEST_ROWS = 8
 RECIPE: Any = {"steps": 20, "batch_size": 160, "warmup_steps": 30, "average": 0.99, "patience": 10}
 ADAM = adam(1e-2)
 
@@ -86,11 +85,10 @@ class Predictor(RegressorMixin, BaseEstimator):
             raise UserError(f"it takes at least {_FEWEST_ROWS} rows, not {len(inputs)} sample{'s' * (len(inputs) > 1)}")
         data = _read(inputs, responses, kinds=self.kinds, day_first=self.day_first)
         assert data.table is not None
-        is_wide = data.schema.size > MOST_CHAINED and not data.schema.has_corners
         built = {"shape": data.shape, "schema": data.schema, "condition": data.condition, **sizes}
 
         def make(seed: int) -> Estimator:
-            if self.loss == "energy" or (self.loss == "auto" and is_wide):
+            if self.loss == "energy" or (self.loss == "auto" and data.schema.is_wide):
                 return MMD(NoiseCommittee(**built), optimizer=ADAM, seed=seed, **RECIPE)
             return IMLE(ChainCommittee(**built), matched=8192, optimizer=ADAM, seed=seed, **RECIPE)
 
@@ -194,9 +192,6 @@ class Predictor(RegressorMixin, BaseEstimator):
 
 
 def _read(inputs: pd.DataFrame, responses: Responses, **settings: Any) -> Splits:
-    """All rows are trained on."""
     targets = readable(responses.frame)
     whole = pd.concat([targets, inputs], axis=1)
-    data = table(whole, target=[*targets], totals="keep", match_case=True, synthetic=True, **settings)
-    none = data.test.subset(slice(0))
-    return replace(data, train=joined([data.train, data.validation, data.test]), validation=none, test=none)
+    return table(whole, target=[*targets], totals="keep", match_case=True, synthetic=True, **settings).all_trained_on()

@@ -12,6 +12,7 @@ from imle.models.networks.folds import held_out_by, trains_on
 from imle.models.networks.offers import Offers
 from imle.models.sampling import evaluating, seeded
 from imle.objectives.energy import kernel_scores
+from imle.runs.forecasts import Forecasts
 
 _MOST_ROWS, _FEWEST_ROWS, _DRAWS, _MOST_VALUES = 2000, 300, 16_000, 2**16
 _FACTORS, _FLOORS = (0.6, 0.9, 1.3, 2.0), (0.0, 0.4, 0.9, 1.8, 3.5)  # the latter in typical scales
@@ -42,10 +43,10 @@ class CrossFitting:
         latents = torch.randn(count, n, model.latent_dim, generator=seeded(0)).to(self.examples.device)
         _reset(model)
         with evaluating(model):
-            draws = model.draws(latents, self.conditions, self.judges.repeat(count // 2, 1)).flatten(0, 1)
-        points, truth = (self.schema.points(values.flatten(1)) for values in (draws, self.examples))
+            draws = model.draws(latents, self.conditions, self.judges.repeat(count // 2, 1))
+        points, truth = Forecasts(draws.flatten(2), self.examples.flatten(1), self.schema).points()
         ends = truth.quantile(truth.new_tensor([_WILD, 1 - _WILD]), 0, interpolation="nearest")
-        points, truth = points.unflatten(0, (count, n)).clamp(*ends), truth.clamp(*ends)
+        points, truth = points.clamp(*ends), truth.clamp(*ends)
         alone = (kernel_scores(points[0::2], truth) + kernel_scores(points[1::2], truth)) / 2
         return kernel_scores(points, truth).lerp(alone, 1 / self.count).mean().item()
 

@@ -13,7 +13,7 @@ _OF_OTHERS = ("train/discriminator_loss", "val/reconstruction", "val/surprise")
 
 def workspace(entity: str, project: str, features: str = "classifier", split: str = "test") -> Workspace:
     """Panels for IMLE runs on images. `features` and `split` are as in the names of the runs' scores."""
-    distances = ("fid", "kid") if features == "inception" else ("frechet", "kernel")
+    distances = {"inception": ("fid", "kid"), "dinov2": ("fd", "kernel")}.get(features, ("frechet", "kernel"))
     in_features = [f"{features}/{name}" for name in ("precision", "recall", "density", "coverage", *distances)]
     sections: dict[str, list[Any]] = {
         "Scores beside real data": [

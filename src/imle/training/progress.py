@@ -52,10 +52,8 @@ class ProgressBar(lightning.Callback):
         self.score = f", held-out {scores[0]:.4g}" if scores else ""
 
     def on_train_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
-        self.bar.n, self.bar.desc = (
-            1.0,
-            f"{self.name}, {trainer.current_epoch} epoch{'s' * (trainer.current_epoch != 1)}{self.score}",
-        )
+        epochs = f"{trainer.current_epoch} epoch{'s' * (trainer.current_epoch != 1)}"
+        self.bar.n, self.bar.desc = 1.0, f"{self.name}, {epochs}{self.score}"
         self.bar.close()
 
     def on_exception(self, trainer: lightning.Trainer, estimator: Any, exception: BaseException) -> None:
