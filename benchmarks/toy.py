@@ -3,11 +3,13 @@
 python benchmarks/toy.py [NAME …]
 """
 
+import multiprocessing
 import os
+import runpy
 import struct
-import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 HERE = Path(__file__).resolve().parent
+FORKS = multiprocessing.get_context("forkserver")  # importing takes longer than most of the scripts
 HELPERS = ("toy", "measure", "peers", "table_peers")
 RUNS = {"mnist": "", "labels": "condition=label", "sharp": "condition=low_resolution"}
 ARGUMENTS = {
@@ -50,13 +53,23 @@ def write_stand_ins(place):
         Image.fromarray(rng.integers(256, size=(80, 90, 3), dtype=np.uint8)).save(place / f"photos/{index}.jpg")
 
 
+def as_script(log, script, *arguments):
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1), os.dup2(file.fileno(), 2)
+    os.chdir(log.parent)
+    sys.argv, sys.path[0] = [str(script), *map(str, arguments)], str(script.parent)
+    runpy.run_path(str(script), run_name="__main__")
+
+
 def passes(name, *arguments):
-    environment = os.environ | {"IMLE_DATA": scratch, "XDG_CACHE_HOME": f"{scratch}/cache", "OMP_NUM_THREADS": "1"}
-    result = subprocess.run(
-        [sys.executable, *arguments], cwd=scratch, env=environment, capture_output=True, text=True, timeout=300
-    )
-    print(f"{name}: {'FAILED' if result.returncode else 'ran'}", result.stderr * bool(result.returncode), flush=True)
-    return not result.returncode
+    log, started = Path(scratch, f"{name}.log"), time.perf_counter()
+    process = FORKS.Process(target=as_script, args=(log, *arguments))
+    process.start()
+    process.join(300)
+    process.kill()
+    outcome = "ran" if process.exitcode == 0 else f"FAILED\n{log.read_text()}"
+    print(f"{name}, {time.perf_counter() - started:.0f} s: {outcome}", flush=True)
+    return process.exitcode == 0
 
 
 def train(name):
@@ -69,7 +82,10 @@ def benchmark(name):
     return passes(name, *stand_in, HERE / f"{name}.py", "--toy", *ARGUMENTS.get(name, "").split())
 
 
-with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
-    write_stand_ins(Path(scratch))
-    names = sys.argv[1:] or [path.stem for path in sorted(HERE.glob("*.py")) if path.stem not in HELPERS]
-    sys.exit(not (all([*pool.map(train, RUNS)]) and all([*pool.map(benchmark, names)])))
+if __name__ == "__main__":
+    FORKS.set_forkserver_preload(["imle.cli.network_job", "imle.cli.family_job", "torch._dynamo"])
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
+        os.environ |= {"IMLE_DATA": scratch, "XDG_CACHE_HOME": f"{scratch}/cache", "OMP_NUM_THREADS": "1"}
+        write_stand_ins(Path(scratch))
+        names = sys.argv[1:] or [path.stem for path in sorted(HERE.glob("*.py")) if path.stem not in HELPERS]
+        sys.exit(not (all([*pool.map(train, RUNS)]) and all([*pool.map(benchmark, names)])))

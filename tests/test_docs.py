@@ -25,6 +25,7 @@ def test_the_python_examples_run(digits_run, tmp_path, monkeypatch, page):
         exec("import imle\n" + example, {"__name__": "__main__"})
 
 
+@pytest.mark.slow
 def test_the_commands_for_your_own_parts_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "mine", None)  # so that it is forgotten afterwards

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import imle
-from imle.cli import evaluate, export, implied, sample
+from imle.cli import evaluate, export, sample
 from imle.cli.train import compose
 from imle.tabular import policy, predictor
 
@@ -95,7 +95,6 @@ def test_episodes_train_with_rejection_and_plan(train, tmp_path):
 
 
 def test_python_has_the_commands_recipes(table):
-    assert predictor.MOST_CHAINED == implied.MOST_CHAINED
     for arguments, owner, recipe, optimizer in (
         (table, imle.Predictor(), predictor.RECIPE, predictor.ADAM),
         ((*table, "estimator=mmd"), imle.Predictor(), predictor.RECIPE, predictor.ADAM),

@@ -36,6 +36,7 @@ def test_a_failed_job_leaves_the_others_and_fails_the_sweep(train, tmp_path):
     assert [row["status"] for row in summary(tmp_path)] == ["failed", "failed", "done", "done"]
 
 
+@pytest.mark.slow
 def test_repeating_the_command_goes_on_where_it_stopped(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     batch_end, batches = Estimator.on_train_batch_end, []

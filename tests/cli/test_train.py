@@ -248,6 +248,7 @@ def test_conv20_trains_on_real_cifar10_through_keops_and_says_how_long(train, re
     assert imle.load(tmp_path).sample(8, seed=0).std(0).mean() > 0.01
 
 
+@pytest.mark.slow
 def test_the_mixtures_rare_modes_get_their_shares_and_its_gaps_stay_empty(command, tmp_path):
     settings = "data.rare_modes=12", "seed=11", "trainer.max_epochs=25", "validations=1", "evaluation.samples=5000"
     command(imle.cli.train.main, "data=mixture", *settings, f"hydra.run.dir={tmp_path}")

@@ -37,6 +37,7 @@ def test_samples_are_streamed(command, digits_run, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("run", ["digits_run", "conv_run", "mixture_run"])
+@pytest.mark.slow
 def test_exports_give_the_models_outputs_for_any_batch(command, request, tmp_path, checkout, run):
     folder = request.getfixturevalue(run)
     for name in "m.onnx", "m.pt2":

@@ -65,8 +65,9 @@ def test_precision_recall_density_and_coverage_agree_with_prdc(k, make):
     assert scored(PrecisionRecall(real, k), samples) == pytest.approx(expected)
 
 
-def test_frechet_is_the_closed_form():
-    real, samples = torch.randn(500, 4) + 1e3, torch.randn(400, 4) @ torch.randn(4, 4) + 1e3 + 1
+@pytest.mark.parametrize("count", [400, 4])
+def test_frechet_is_the_closed_form(count):
+    real, samples = torch.randn(500, 4) + 1e3, torch.randn(count, 4) @ torch.randn(4, 4) + 1e3 + 1
     a, b = np.cov(real.T), np.cov(samples.T)
     expected = (real.double().mean(0) - samples.double().mean(0)).square().sum() + np.trace(
         a + b - 2 * sqrtm(a @ b).real

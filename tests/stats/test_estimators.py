@@ -143,6 +143,7 @@ def test_the_fit_stays_with_the_majority(rng):
 
 
 @pytest.mark.parametrize(("kernel", "fixed"), [("gaussian", None), ("laplace", {"scale": 1})])
+@pytest.mark.slow
 def test_standard_errors_are_the_spread_of_repeated_fits(rng, kernel, fixed):
     fits = [MMDEstimator(kernel=kernel, fixed=fixed).fit(rng.normal(2, 1, 200)).estimates() for _ in range(100)]
     spread, claimed = np.std([fit["estimate"] for fit in fits], 0), np.mean([fit["std_error"] for fit in fits], 0)

@@ -56,6 +56,7 @@ def table_file(tmp_path):
         "data=table model=mlp data.target=y",
     ],
 )
+@pytest.mark.slow
 def test_a_run_on_a_gpu_says_so_and_opens_on_a_cpu(train, tmp_path, table_file, device, overrides, capsys):
     brief = "trainer.max_epochs=2", "estimator.steps=2", "evaluation.samples=40", "evaluation.features=values"
     source = [f"data.path={table_file}"] * ("table" in overrides)
