@@ -22,7 +22,7 @@ from imle.runs.folder import RunFolder
 BUDGET = sized(
     "trainer.max_time=00:00:02:30", "trainer.max_epochs=2 estimator.steps=2 estimator.pool_size=16 model.width=8"
 )
-SHARED = f"{BUDGET} validations=1 evaluation.samples=5000 evaluation.split=validation"
+SHARED = f"{BUDGET} validations=1 evaluation.samples={sized(5000, 20)} evaluation.split=validation"
 CODES = "experiment=cifar10_best distance=euclidean"
 CIFAR = {
     "plain": "data=cifar10",

@@ -31,7 +31,7 @@ COMMANDS = [
     ("imle-train model.width=1000000", None),
     ("imle-train hydra.run.dir=run", None),
     ("imle-sample run=run out=a.npy", None),
-    (f"imle-sample run=run n={sized(10**6, 99)} out=b.npy", None),
+    ("imle-sample run=run n=1000000 out=b.npy", None),
     ("imle-evaluate run=run", None),
     ("imle-export run=run out=a.onnx", None),
 ]
@@ -43,7 +43,7 @@ with tempfile.TemporaryDirectory() as scratch:
         values = np.random.default_rng(0).normal(size=(rows, 4)).cumsum(1)
         np.savetxt(Path(scratch, f"{name}.csv"), values, "%.5f", ",", header="a,b,c,y", comments="")
     print("| Command | Seconds | Target |\n|---|---|---|")
-    for command, target in COMMANDS:
+    for command, target in sized(COMMANDS, COMMANDS[1:9]):
         program, *arguments = command.split(" ")
         started = time.perf_counter()
         result = subprocess.run([Path(sys.executable).parent / program, *arguments], cwd=scratch, capture_output=True)

@@ -204,6 +204,7 @@ def standing_in(kind):
         for replacement in [
             patch.multiple(f"torch.{kind}", create=True, **mode.backend()),
             patch("torch.Generator", Generator),
+            patch("torch.accelerator.current_accelerator", lambda *_, **__: None),  # a CUDA build would ask the driver
             patch("torch.autocast.__init__", lambda self, device_type, *a, **k: autocast(self, "cpu", *a, **k)),
             patch("torch.backends.mps.is_available", lambda: kind == "mps"),
             patch.object(MPSAccelerator, "is_available", staticmethod(lambda: kind == "mps")),
