@@ -152,3 +152,13 @@ def test_a_target_of_two_words_gets_a_logistic_fit(train, plots, tmp_path):
     assert share == pytest.approx((plots["soil"] != "clay").mean(), abs=0.05)
     assert imle.load(run).predict_proba([[0.5]])[0, 1] == pytest.approx(share, abs=0.03)
     assert imle.load(run).classes_[0] == "clay"
+
+
+def test_a_stored_fit_of_overdispersed_counts_draws_their_spread(train, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    pd.DataFrame({"x": x, "y": rng.poisson(10 * np.exp(x) * rng.gamma(2, 0.5, 500))}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=y", "model=poisson")
+    assert imle.load(run).sample(4000, 0, {"x": 0.0}).std() == pytest.approx(60**0.5, rel=0.15)

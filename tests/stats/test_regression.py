@@ -3,10 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import expit
+from scipy.stats import nbinom
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -14,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from imle.errors import UserError
+from imle.models import NegativeBinomialRegression
 from imle.stats import MMDClassifier, MMDRegressor
 
 SLOPES = np.array([1.0, -2, 3])
@@ -170,3 +174,72 @@ def test_mistakes(estimator, rows, message):
     x, y = linear(rows)
     with pytest.raises(UserError, match=message):
         estimator.fit(x, pd.Series(y - 9, name="cost"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "model", "column", "expected", "error"),
+    [("swiss", "linear", "Catholic", 0.104, 0.029), ("CrohnD", "poisson", "BMI", 0.196, 0.2)],
+)
+def test_real_tables_get_robustbases_value_for_any_seed(real_data, name, model, column, expected, error):
+    if not (path := real_data.parent / f"cases/{name}.csv").exists():
+        pytest.skip(f"needs {path}")
+    rows = pd.read_csv(path)
+    fits = [MMDRegressor(model, random_state=seed).fit(rows.drop(columns="y"), rows["y"]) for seed in range(3)]
+    first, *others = (fit.estimates().loc[column, "estimate"] for fit in fits)
+    assert first == pytest.approx(expected, abs=error)
+    assert others == pytest.approx([first] * 2, abs=1e-3)
+    assert not fits[0].outliers_.any()
+
+
+def test_a_covariates_smaller_mode_is_not_thrown_away():
+    for seed in range(12):
+        x, y = linear(50, seed)
+        groups = np.where(np.arange(50) < 16, 90, 5) + 4 * x[:, 0]
+        fit = MMDRegressor().fit(np.c_[groups, x[:, 1:]], 3 * (y - x[:, 0]) + 0.1 * groups)
+        assert fit.coef_[0] == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.65])
+def test_counts_that_were_set_to_zero_are_outliers(share):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1))
+    fit = MMDRegressor("poisson").fit(x, rng.poisson(np.exp(3 + 0.5 * x[:, 0])) * (rng.random(300) > share))
+    assert [fit.intercept_, *fit.coef_] == pytest.approx([3, 0.5], abs=0.08)
+
+
+@pytest.mark.parametrize(("mean", "shape"), [(1, 1), (20, 2), (500, 10)])
+def test_overdispersed_counts_keep_their_mean_and_their_spread(mean, shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 1))
+    y = rng.poisson(mean * np.exp(0.5 * x[:, 0]) * rng.gamma(shape, 1 / shape, 1500))
+    with pytest.warns(UserWarning, match="fitted as negative binomial"):
+        fit = MMDRegressor("poisson").fit(x, y)
+    assert [fit.intercept_, *fit.coef_] == pytest.approx([np.log(mean), 0.5], abs=0.08)
+    assert fit.sample(np.zeros((5000, 1)), 0).std() == pytest.approx((mean + mean**2 / shape) ** 0.5, rel=0.15)
+
+
+@pytest.mark.parametrize(("mean", "shape"), [(0.05, 1), (3, 0.5), (40, 2), (40, 1e4), (1e4, 3)])
+def test_the_negative_binomials_nodes_have_its_expectations(mean, shape):
+    eta, params = torch.tensor([mean], dtype=torch.float64).log(), {"shape": torch.tensor(shape, dtype=torch.float64)}
+    values, weights = NegativeBinomialRegression().nodes(eta, params, 32)
+    counts = np.arange(40 * int(mean) + 400)
+    expected = nbinom.pmf(counts, shape, shape / (shape + mean)) @ np.sqrt(counts + 3 / 8)
+    assert (weights * (values + 3 / 8).sqrt()).sum() == pytest.approx(expected, rel=3e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_clean_logistic_fit_is_as_good_as_maximum_likelihood():
+    rng, slopes, errors = np.random.default_rng(7), np.array([1, 0.5, -1, 0, 0.5]), []
+    for x in rng.normal(size=(15, 100, 5)):
+        y = rng.random(100) < expit(x @ slopes)
+        errors.append([fit.fit(x, y).coef_[0] - slopes for fit in (MMDClassifier(), LogisticRegression(C=1e6))])
+    ours, theirs = np.square(errors).mean((0, 2)) ** 0.5
+    assert ours < 1.15 * theirs
+
+
+def test_a_constant_that_ignores_the_other_value_is_not_trusted():
+    x, y = linear(100)
+    with pytest.warns(ConvergenceWarning, match="use logistic regression"):
+        fit = MMDRegressor().fit(x, 1.0 * (y > 3))
+    assert fit.std_errors_.isna().all()

@@ -4,6 +4,7 @@ from .families.gaussian import GaussianMixture as GaussianMixture
 from .families.regression import GammaRegression as GammaRegression
 from .families.regression import Linear as Linear
 from .families.regression import Logistic as Logistic
+from .families.regression import NegativeBinomialRegression as NegativeBinomialRegression
 from .families.regression import PoissonRegression as PoissonRegression
 from .families.simulator import Simulator as Simulator
 from .families.univariate import Beta as Beta

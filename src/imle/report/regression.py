@@ -55,11 +55,12 @@ def _classical_fit(model: Regression, x: np.ndarray, y: np.ndarray, fit_intercep
         GammaRegression: linear_model.GammaRegressor(alpha=0, solver="newton-cholesky"),
         Logistic: linear_model.LogisticRegression(C=1e8, solver="newton-cholesky"),
     }
-    fit = kinds.get(type(model), linear_model.LinearRegression()).set_params(fit_intercept=fit_intercept)
+    own = next((fit for kind, fit in kinds.items() if isinstance(model, kind)), None)
+    fit = (own or linear_model.LinearRegression()).set_params(fit_intercept=fit_intercept)
     is_admitted, x = model.admits(torch.from_numpy(y)).numpy(), x.clip(-1e100, 1e100)
     centre, spread = x.mean(0) * fit_intercept, np.where(x.std(0) > 0, x.std(0), 1)
     with warnings.catch_warnings(action="ignore"):  # the robust fit has named any trouble with the design
         fit.fit(((x - centre) / spread)[is_admitted], y[is_admitted].clip(-1e100, 1e100))
     coef = fit.coef_.ravel() / spread
-    name = "maximum likelihood" if type(model) in kinds else "least squares"
+    name = "maximum likelihood" if own else "least squares"
     return name, (coef, np.ravel(fit.intercept_)[0] - centre @ coef)

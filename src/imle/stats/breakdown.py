@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import fdtri
 from torch import Tensor
 
-from imle.models.families.regression import Regression
+from imle.models.families.regression import PoissonRegression, Regression
 from imle.stats.design import Design, leverage_weights
 
 _BISQUARE = 1.5476  # spreads: the reach at which its mean is 1/2 for normal residuals
 _CUT, _KEPT_SPREAD = 3.0, 0.9866  # spreads, and the standard deviation of a normal variable cut there
+_SMOOTH = 4.685  # spreads: the bisquare's reach at 95% efficiency
+_MOST_LEVERAGE = 0.25  # of the rows
+_LOOSE = 1.3  # times the spread that the model itself gives
 _ROWS, _SCREENING_ROWS = 2000, 300
 _SUBSETS, _FINALISTS = 200, 5
 _WIDEST_SUBSET = 30  # a larger one is hardly ever free of outliers
@@ -24,7 +28,18 @@ class Start(NamedTuple):
 
 
 def robust_start(model: Regression, design: Design, response: Tensor, rng: np.random.Generator) -> Start:
-    chosen, width = _sample(design, model.admits(response).numpy(), rng), design.values.shape[1]
+    is_admitted = model.admits(response)
+    if isinstance(model, PoissonRegression) and 0.25 < (is_zero := response == 0).double().mean() < 0.75:
+        # Zeros fit a rate of 0 exactly, so they would win from well under half the rows.
+        start = _start(model, design, response, is_admitted & ~is_zero, rng)
+        gaps = model.centre(torch.from_numpy(design.values @ start.coef))[0] - model.stabilise(response)
+        if gaps[is_zero].median() > _CUT * start.spread:
+            return start
+    return _start(model, design, response, is_admitted, rng)
+
+
+def _start(model: Regression, design: Design, response: Tensor, is_used: Tensor, rng: np.random.Generator) -> Start:
+    chosen, width = _sample(design, is_used.numpy(), rng), design.values.shape[1]
     x, y, trust = (
         torch.from_numpy(design.values[chosen]),
         response[torch.from_numpy(chosen)],
@@ -39,6 +54,7 @@ def robust_start(model: Regression, design: Design, response: Tensor, rng: np.ra
 
     damping = torch.from_numpy(design.damping[chosen])
     candidates = _least_deviations(x, model.link(y), damping * torch.stack([is_core + 1e-6, torch.ones(len(x))]), floor)
+    inclusive = candidates[1:]
     if width <= _WIDEST_SUBSET:
         subsets = torch.from_numpy(rng.random((_SUBSETS, min(len(core.x), _SCREENING_ROWS))).argsort(1)[:, :width])
         picked, base = core.x[subsets], candidates[0]
@@ -48,8 +64,17 @@ def robust_start(model: Regression, design: Design, response: Tensor, rng: np.ra
         through = few.refine(through, 2)
         candidates = torch.cat([candidates, through[few.misfit(through).argsort()[:_FINALISTS]]])
     candidates = rows.refine(candidates, 12)
-    # Leverage points may refine a candidate, but get no say in the choice: a cluster of them would win it.
-    best, spread = core.reweight(candidates[core.misfit(candidates).argmin()][None])
+    # A cluster of leverage points would win the choice, so they get a say only if the core does not object.
+    best, spread = core.settle(candidates)
+    # So many far rows off its fit are likelier a second group than mistakes, and the core must then object strongly.
+    is_group = ((rows.residuals(best)[0][0].abs() > _CUT * spread) & ~is_core).double().mean() > _MOST_LEVERAGE
+    # Counts that vary more than the model allows make far rows look wrong, so a fit that heeds them comes first.
+    is_loose = spread > _LOOSE * model.least_spread > 0
+    test = (width, 0.001) if is_group else (1, 0.001 if is_loose else 0.05)
+    for rivals in () if is_core.all() else [inclusive] * is_loose + [candidates]:
+        if core.accepts((of_all := rows.settle(rivals))[0], best, spread, *test):
+            (best, spread), core = of_all, rows
+            break
 
     # Far from the core the fit itself is uncertain, so a leverage point is allowed a larger residual.
     is_far = trust < 1
@@ -94,11 +119,21 @@ class _Rows:
         residuals = self.residuals(candidates)[0]
         return _bisquare(residuals / self._spreads(residuals, None, 8).min()).sum(1)
 
-    def reweight(self, candidate: Tensor) -> tuple[Tensor, float]:
-        """Least squares on the rows near the fit: more efficient, and outliers no longer swell the spread."""
+    def accepts(self, other: Tensor, own: Tensor, spread: float, directions: int, level: float) -> bool:
+        """An F-test of another fit against these rows' own, in which no row counts for more than an outlier does."""
+        (count, width), residuals = self.x.shape, self.residuals(torch.cat([other, own]))[0]
+        theirs, ours = (residuals / spread).square().clamp_max(_CUT**2).sum(1).tolist()
+        return theirs - ours < directions * fdtri(directions, max(1, count - width), 1 - level)
+
+    def settle(self, candidates: Tensor) -> tuple[Tensor, float]:
+        """The best, refitted to the rows near it: that is more efficient, and outliers no longer swell the spread."""
+        candidate = candidates[self.misfit(candidates).argmin()][None]
         residuals, slopes = self.residuals(candidate)
         spread = self._spreads(residuals, None, 20).item()
         least = max(self.floor, spread / 3)
+        for _ in range(12):  # smoothly at first, so that candidates of one basin end as one
+            weights = (1 - (residuals / (_SMOOTH * spread)).square()).relu().square()
+            residuals, slopes = self.residuals(candidate := self._step(candidate, residuals, slopes, weights))
         for _ in range(4):
             is_near = residuals.abs() <= _CUT * spread
             candidate = self._step(candidate, residuals, slopes, is_near.double())

@@ -99,17 +99,14 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
 
     def _why_unbounded(self, design: Design, sample: Sample, params: Params) -> str | None:
         margins = (2 * sample.y - 1) * (sample.design @ params["coef"])
-        if not (is_settled := margins.abs() > 5).any():
+        if not (is_settled := margins > 5).any() or (margins[sample.weights > 0] < -5).any():
             return None
         groups = [design.standard[((sample.y == code) & (sample.weights > 0)).numpy()] for code in (0, 1)]
         alone = (groups[0].max(0) <= groups[1].min(0)) | (groups[1].max(0) <= groups[0].min(0))
         names = [name for column, name in enumerate(self._columns) if alone[column] and column not in self._dropped]
         if names:
             return f"the classes are separable by {' and by '.join(names)}"
-        wrong = int((margins < -5).sum())
-        return f"the classes are separable by {self._runaway_columns(design, is_settled)}" + (
-            f", but for {wrong:,} rows" * bool(wrong)
-        )
+        return f"the classes are separable by {self._runaway_columns(design, is_settled)}"
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"Response": f"{self._target}, the odds of {self.classes_[1]} to {self.classes_[0]}"}

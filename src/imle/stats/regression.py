@@ -32,7 +32,8 @@ OUTLIER_WEIGHT = 0.1  # a row with less is an outlier: by default, a residual of
 
 _COVARIATE_BANDWIDTH = 0.01  # of the median distance
 STEP = 0.1  # residual spreads. The solver's first step is this long, and must not leave the start's basin
-_PENALTY = 0.02  # beside the sum of the losses, on the mean square of η - its start
+_PENALTY = 0.6  # for each coefficient, beside the sum of the losses
+_ENOUGH_ROWS = 500  # for each coefficient, with which the penalty would change nothing
 
 
 class RegressionEstimator(StatisticalEstimator):
@@ -119,9 +120,12 @@ class RegressionEstimator(StatisticalEstimator):
         descent = descend(objective, self._vector)
         hessian = objective.hessian(descent.vector)
         trouble = why_not_converged(objective.loss_and_gradient(descent.vector)[1], hessian)
-        if trouble and (cause := self._why_unbounded(design, sample, coordinates.params(as_float64(descent.vector)))):
+        params = coordinates.params(as_float64(descent.vector))
+        if cause := trouble and self._why_unbounded(design, sample, params):
             self._note(f"{cause}. The best fit is infinite, so a small penalty holds it: distrust its size and errors")
-            weight, origin = _PENALTY / self.n_samples_, coordinates.params(as_float64(self._vector))["coef"]
+        if cause or (self.fits == "classifier" and (trouble or self.n_samples_ < _ENOUGH_ROWS * len(hessian))):
+            origin = coordinates.params(as_float64(self._vector))["coef"]
+            weight = _PENALTY * len(origin) / self.n_samples_
             held = replace(objective, losses=partial(penalised, objective.losses, weight, origin))
             descent = descend(held, self._vector)
             hessian = Objective.hessian(held, descent.vector)

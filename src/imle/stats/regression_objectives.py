@@ -15,6 +15,7 @@ from imle.stats.objective import Losses, Objective
 
 _BLOCK_VALUES = 2**19
 _REACH = 3.5  # bandwidths, beyond which the covariates' kernel is below 5e-6
+_SOFTENING = 10  # a mean square of η
 _PAIRS_A_ROW, _PAIR_VALUES = 4, 2**23  # the budget of pairs is the larger that these allow
 
 
@@ -105,7 +106,8 @@ def over_pairs(
 
 
 def penalised(losses: Losses, weight: float, origin: Tensor, params: Params, rows: Tensor) -> Tensor:
-    return losses(params, rows) + weight * (params["coef"] - origin).square().sum()
+    """Far from the origin it grows as a logarithm, like Firth's, and so hardly shrinks a strong effect."""
+    return losses(params, rows) + weight * ((params["coef"] - origin).square().sum() / _SOFTENING).log1p()
 
 
 def _closeness(covariates: Tensor, pairs: Tensor) -> Tensor:

@@ -11,7 +11,13 @@ from torch import Tensor
 
 from imle.errors import UserError
 from imle.models.families.family import Params
-from imle.models.families.regression import GammaRegression, Linear, PoissonRegression, Regression
+from imle.models.families.regression import (
+    GammaRegression,
+    Linear,
+    NegativeBinomialRegression,
+    PoissonRegression,
+    Regression,
+)
 from imle.objectives.conditional import ConditionalMMD
 from imle.objectives.kernels import Kernel, KernelName
 from imle.objectives.mmd import MASS
@@ -24,7 +30,12 @@ from imle.stats.regression import STEP, RegressionEstimator
 from imle.stats.regression_objectives import Sample
 from imle.stats.results import kernel_fact
 
-REGRESSIONS: dict[str, type[Regression]] = {"linear": Linear, "poisson": PoissonRegression, "gamma": GammaRegression}
+REGRESSIONS: dict[str, type[Regression]] = {
+    "linear": Linear,
+    "poisson": PoissonRegression,
+    "negative_binomial": NegativeBinomialRegression,
+    "gamma": GammaRegression,
+}
 _BANDWIDTH = 2.0  # residual spreads: 91% of the efficiency of least squares
 
 
@@ -32,7 +43,8 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
     """Regression that outliers, in the response or the covariates, cannot move far.
 
     Args:
-        model: "linear", or "poisson" or "gamma", whose mean is exp(intercept + x·coef).
+        model: "linear", or "poisson", "negative_binomial" or "gamma", whose mean is exp(intercept + x·coef).
+            Counts that vary more than Poisson's are fitted as negative binomial, unless a bandwidth is given.
         estimator: "tilde" compares each row with its own prediction; "hat" also with those of close rows.
         kernel: as for `MMDEstimator`.
         bandwidth: γ in the response's units. By default it is twice the robust spread of the residuals, and a
@@ -109,14 +121,22 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
         coef, spread, trust = robust_start(model, design, y, np.random.default_rng(self.random_state))
         centres, slopes = model.centre(torch.from_numpy(design.values @ coef))
         residuals = (model.stabilise(y) - centres).where(model.admits(y), torch.inf).abs()
+        if type(model) is PoissonRegression and self.bandwidth is None:
+            is_near = residuals < 3 * spread
+            if _is_overdispersed(y[is_near], model.mean(torch.from_numpy(design.values @ coef))[is_near]):
+                # A model that is too narrow would follow the mode of these skewed counts, and not their mean.
+                self._family = model = NegativeBinomialRegression()
+                self._note(f"{self._target} varies more than a Poisson count, so it is fitted as negative binomial")
         gamma = _BANDWIDTH * (spread or 1) if self.bandwidth is None else self.bandwidth
         kernel = Kernel(self.kernel, gamma, torch.ones(1))
         self.bandwidth_ = gamma if spread or self.bandwidth is not None else 0.0
-        if not spread:
+        self._is_exact = not spread
+        if self._is_exact:
             return self._fit_exactly(design, y, coef, residuals, fixed)
 
         coef = design.balance((slopes * (residuals < 3 * spread)).numpy(), coef)
-        guess = {"coef": coef, **model.guess(spread), **({MASS: 1.0} if self.free_mass else {})}
+        has_mass = isinstance(model, NegativeBinomialRegression) if self.free_mass is None else self.free_mass
+        guess = {"coef": coef, **model.guess(spread), **({MASS: 1.0} if has_mass else {})}
         coordinates = self._place(design, guess, fixed, spread)
         objective = ConditionalMMD(model, kernel, is_stabilised=self.bandwidth is None)
         is_weighed = self.bandwidth is None if self.weigh_covariates is None else self.weigh_covariates
@@ -135,10 +155,12 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
         targets = self._family.stabilise(y).abs()
         is_exact = residuals <= 1e-9 * (targets + targets.median()) + 1e-140
         self._weigh(is_exact.double().numpy())
+        loss, trouble = 1 - 2 * self.weights_.mean(), None
         if not is_exact.all() and (y[is_exact] == (common := y[is_exact][0])).all():
-            self._note(f"{self._target} is {common:g} in most rows, so the fit is that constant, and the rest outliers")
-        loss = 1 - 2 * self.weights_.mean()
-        self._conclude(Descent(self._vector, loss, [loss]), None)
+            trouble = f"{self._target} is {common:g} in most rows, so the fit is that constant, and ignores the rest"
+            trouble += ". For two values, use logistic regression" * (len(y.unique()) == 2)
+            self._covariance *= np.nan
+        self._conclude(Descent(self._vector, loss, [loss]), trouble)
 
     def _why_unbounded(self, design: Design, sample: Sample, params: Params) -> str | None:
         is_settled = sample.design @ params["coef"] < -5
@@ -148,8 +170,16 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
         return f"rows in which {self._target} is 0 are separable from the rest by {columns}"
 
     def _facts(self) -> dict[str, str]:
-        if self.bandwidth_ == 0 or not self._covariance.any():
+        if self._is_exact:
             return super()._facts() | {"Estimator": "none needed: most rows fit exactly"}
         kernel = kernel_fact(self.kernel, self.bandwidth_)
-        scale = {PoissonRegression: " on 2√(y + 3/8)", GammaRegression: " on log y"}.get(type(self._family), "")
+        scales = {PoissonRegression: " on 2√(y + 3/8)", GammaRegression: " on log y"}
+        scale = "".join(text for kind, text in scales.items() if isinstance(self._family, kind))
         return super()._facts() | {"Kernel": kernel + f"{scale} (from the residuals)" * (self.bandwidth is None)}
+
+
+def _is_overdispersed(counts: Tensor, means: Tensor) -> bool:
+    """By Dean's score test, and by enough to matter. The means need be right only up to a factor."""
+    means = means * counts.sum() / means.sum()
+    excess = ((counts - means).square() - counts).sum()
+    return bool(excess > 3 * (2 * means.square().sum()).sqrt() and excess > 0.2 * means.sum())

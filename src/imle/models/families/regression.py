@@ -13,6 +13,7 @@ from imle.models.families.gaussian import Gaussian
 from imle.models.families.univariate import Gamma, Poisson
 
 _WIDEST = 200.0  # of a predictor on the log scale, so that squares of the mean stay finite
+_FEWEST_COUNTS = 48
 
 
 class Regression:
@@ -104,10 +105,13 @@ class PoissonRegression(Regression):
         return eta.clamp(-_WIDEST, 40).exp()  # beyond, float64 cannot tell neighbouring counts apart
 
     def draw(self, eta: Tensor, params: Params, noise: Tensor) -> Tensor:
-        from scipy.stats import poisson
+        """With a `shape`, which a fit adds where the counts vary too much, they are negative binomial."""
+        from scipy.stats import nbinom, poisson
 
-        levels = torch.special.ndtr(noise).clamp(1e-15, 1 - 1e-15)
-        return torch.from_numpy(poisson.ppf(levels.numpy(force=True), self.mean(eta).numpy(force=True)))
+        levels = torch.special.ndtr(noise).clamp(1e-15, 1 - 1e-15).numpy(force=True)
+        mean, shape = self.mean(eta).numpy(force=True), float(params.get("shape", 0))
+        counts = nbinom.ppf(levels, shape, shape / (shape + mean)) if shape else poisson.ppf(levels, mean)
+        return torch.from_numpy(counts)
 
     def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
         """Every count of any weight, or every k-th: a sum of so smooth a function loses next to nothing by it."""
@@ -134,6 +138,27 @@ class PoissonRegression(Regression):
 
     def link(self, y: Tensor) -> Tensor:
         return (y.relu() + 0.5).log()
+
+
+class NegativeBinomialRegression(PoissonRegression):
+    """A count with mean μ = exp(η) and variance μ + μ²/shape."""
+
+    domains: ClassVar = {"shape": positive}
+    family = None  # type: ignore[assignment]
+
+    def nodes(self, eta: Tensor, params: Params, count: int) -> tuple[Tensor, Tensor]:
+        """Each of the first counts, then ever wider steps that stand for the counts between them."""
+        mean, shape = self.mean(eta)[:, None], params["shape"].clamp(1e-3, 1e7)
+        steps = torch.arange(count := max(count, _FEWEST_COUNTS), dtype=eta.dtype)
+        spread = (mean + mean.square() / shape).sqrt()
+        low, high = (mean - 7 * spread).relu(), mean + 7 * spread + 10 * mean / shape + 7
+        stretch = (high - low - count).relu() / count**3
+        values, widths = low + steps + stretch * steps**3, 1 + 3 * stretch * steps**2
+        logits = (values + shape).lgamma() - (values + 1).lgamma() - values * (shape / mean).log1p()
+        return values, (logits + widths.log()).softmax(1)
+
+    def guess(self, spread: float) -> dict[str, float]:
+        return {"shape": 3.0}
 
 
 class Logistic(Regression):
