@@ -80,7 +80,7 @@ class Pool:
             else:
                 latents = latents.flatten(0, -2)
                 is_full = len(latents) == self.sampler.batch_size
-                samples = self.sampler.decode(latents, conditions, self.compiled if is_full else None)
+                samples = self.sampler.decode(latents, conditions, by=self.compiled if is_full else None)
             points = self.distance.embed(samples)
         self._total = self._total + points.sum()
         return points

@@ -144,7 +144,7 @@ class Sampler:
         return torch.randn(n, self.latent_dim, generator=rng, device=rng.device).to(self.device)
 
     def decode(
-        self, latents: Tensor, conditions: Tensor | None = None, by: Callable[..., Tensor] | None = None
+        self, latents: Tensor, conditions: Tensor | None = None, *, by: Callable[..., Tensor] | None = None
     ) -> Tensor:
         """The examples for these latents, on the model's device. `by` is called in the model's place."""
         device, dtype, model = self.device, self.dtype, by or self.model
