@@ -106,7 +106,7 @@ def over_pairs(
 
 
 def penalised(losses: Losses, weight: float, origin: Tensor, params: Params, rows: Tensor) -> Tensor:
-    """Far from the origin it grows as a logarithm, like Firth's, and so hardly shrinks a strong effect."""
+    """Far from the origin it grows as a logarithm, like Firth's, so its pull on a strong effect is weak."""
     return losses(params, rows) + weight * ((params["coef"] - origin).square().sum() / _SOFTENING).log1p()
 
 
