@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime and regmmd, which the tests use, have no build for Python 3.15.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: install run test test-slow test-gpu test-benchmarks gpu-report lock lint
@@ -30,7 +31,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 # torch pins its own CUDA libraries, and its builds for a CPU or another CUDA need none or others.
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock'
+LOCK := $(BIN)/uv pip compile --quiet --universal --upgrade --python-version 3.14 --no-annotate --custom-compile-command 'make lock'
 lock: .venv/dev
 	$(LOCK) pyproject.toml --output-file requirements.txt
 	$(LOCK) pyproject.toml --extra pretrained --extra sweeps --extra tensorboard --group dev \

@@ -233,7 +233,7 @@ def test_a_small_clean_logistic_fit_is_as_good_as_maximum_likelihood():
     rng, slopes, errors = np.random.default_rng(7), np.array([1, 0.5, -1, 0, 0.5]), []
     for x in rng.normal(size=(15, 100, 5)):
         y = rng.random(100) < expit(x @ slopes)
-        errors.append([fit.fit(x, y).coef_[0] - slopes for fit in (MMDClassifier(), LogisticRegression(C=1e6))])
+        errors.append([fit.fit(x, y).coef_[0] - slopes for fit in (MMDClassifier(), LogisticRegression(alpha=1e-6))])
     ours, theirs = np.square(errors).mean((0, 2)) ** 0.5
     assert ours < 1.15 * theirs
 

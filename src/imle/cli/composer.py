@@ -1,6 +1,7 @@
 """Composing each job's config so that it says what runs: Hydra's loader, with what its defaults list cannot do."""
 
 import re
+from argparse import Action, ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -113,10 +114,19 @@ def composing() -> Iterator[None]:
     register_resolvers()
     look_at_data.cache_clear()
     hydra._internal.hydra.ConfigLoaderImpl = Composer  # type: ignore[misc]
+    ArgumentParser.add_argument = _add_argument  # type: ignore[assignment, method-assign]
     try:
         yield
     finally:
         hydra._internal.hydra.ConfigLoaderImpl = ConfigLoaderImpl  # type: ignore[misc]
+        del ArgumentParser.add_argument  # which leaves the one that it inherits
+
+
+def _add_argument(parser: ArgumentParser, *names: str, **settings: Any) -> Action:
+    """Hydra 1.3 gives one option an object for its help, where argparse insists on text."""
+    if "--shell-completion" in names:
+        settings["help"] = "Install or uninstall shell completion, as with -sc install=bash"
+    return super(ArgumentParser, parser).add_argument(*names, **settings)
 
 
 def _recipe(draft: DictConfig) -> Any:

@@ -53,7 +53,7 @@ def _classical_fit(model: Regression, x: np.ndarray, y: np.ndarray, fit_intercep
     kinds = {
         PoissonRegression: linear_model.PoissonRegressor(alpha=0, solver="newton-cholesky"),
         GammaRegression: linear_model.GammaRegressor(alpha=0, solver="newton-cholesky"),
-        Logistic: linear_model.LogisticRegression(C=1e8, solver="newton-cholesky"),
+        Logistic: linear_model.LogisticRegression(alpha=1e-8, solver="newton-cholesky"),
     }
     own = next((fit for kind, fit in kinds.items() if isinstance(model, kind)), None)
     fit = (own or linear_model.LinearRegression()).set_params(fit_intercept=fit_intercept)
