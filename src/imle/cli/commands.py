@@ -41,10 +41,17 @@ def tune_process() -> None:
     """Before torch loads."""
     # Collecting garbage among the libraries' million objects, as they load and again on exit, takes a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_uncollected)
     # On Linux, faulting in large activations page by page can cost a third of a step.
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+def _leave_uncollected() -> None:
+    gc.freeze()
+    if "triton" in sys.modules:  # it would list what is left as leaks. All our own output is done by now
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def run_command(command: Callable[..., None]) -> None:
