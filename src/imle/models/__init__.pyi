@@ -1,6 +1,8 @@
 from .families.copulas import Copula as Copula
 from .families.gaussian import Gaussian as Gaussian
 from .families.gaussian import GaussianMixture as GaussianMixture
+from .families.regression import BetaRegression as BetaRegression
+from .families.regression import BinomialRegression as BinomialRegression
 from .families.regression import GammaRegression as GammaRegression
 from .families.regression import Linear as Linear
 from .families.regression import Logistic as Logistic
@@ -14,10 +16,14 @@ from .families.univariate import Exponential as Exponential
 from .families.univariate import Gamma as Gamma
 from .families.univariate import GAndK as GAndK
 from .families.univariate import Geometric as Geometric
+from .families.univariate import Lognormal as Lognormal
+from .families.univariate import NegativeBinomial as NegativeBinomial
 from .families.univariate import Pareto as Pareto
 from .families.univariate import Poisson as Poisson
 from .families.univariate import Spike as Spike
+from .families.univariate import Student as Student
 from .families.univariate import Uniform as Uniform
+from .families.univariate import Weibull as Weibull
 from .networks.chain import Chain as Chain
 from .networks.committee import ChainCommittee as ChainCommittee
 from .networks.committee import NoiseCommittee as NoiseCommittee

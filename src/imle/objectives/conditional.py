@@ -1,6 +1,7 @@
 """MMD for a regression (Alquier and Gerber, 2024), in which each row has its own distribution of the response."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,10 +30,15 @@ class ConditionalMMD:
     def has_closed_form(self) -> bool:
         return isinstance(self.model, Linear) and self.kernel.name == "gaussian"
 
+    def at(self, rows: Any) -> "ConditionalMMD":
+        return replace(self, model=self.model.at(rows)) if self.model.varies_by_row else self
+
     def resolving(self, params: Params, eta: Tensor) -> "ConditionalMMD":
         """With nodes close enough for the kernel to see a smooth distribution, at nearly all of these η."""
         if self.has_closed_form:
             return replace(self, nodes=1)
+        if self.model.varies_by_row:
+            return self
         values, weights = self._nodes(params, eta.kthvalue(1 + 99 * len(eta) // 100, keepdim=True).values)
         gaps = (values.diff() * weights[:, 1:]).sum().item() / min(self.kernel.bandwidths)
         fineness = {"gaussian": 2.5, "cauchy": 6, "laplace": 20}[self.kernel.name]
@@ -41,13 +47,13 @@ class ConditionalMMD:
     def closeness(self, params: Params, eta: Tensor, y: Tensor) -> Tensor:
         """E k(Y,y) over its value for a typical y, and at most 1. In the linear model, the weight of the row."""
         ratios = []
-        for etas, ys in zip(eta.split(2**14), y.split(2**14), strict=True):
-            typical = (
-                self.model.draw(etas, params, etas.new_zeros(1))
-                if self.model.domains
-                else self.model.mean(etas).floor()
+        for rows in (slice(start, start + 2**14) for start in range(0, len(y), 2**14)):
+            own, model = self.at(rows), self.model.at(rows)
+            is_count = bool(model.least_spread)
+            typical = model.mean(eta[rows]).floor() if is_count else model.draw(eta[rows], params, eta.new_zeros(1))
+            ratios.append(
+                own.affinity(params, eta[rows], y[rows]) / own.affinity(params, eta[rows], typical).clamp_min(1e-300)
             )
-            ratios.append(self.affinity(params, etas, ys) / self.affinity(params, etas, typical).clamp_min(1e-300))
         return torch.cat(ratios).clamp_max(1)
 
     def losses(self, params: Params, eta: Tensor, y: Tensor, other: Tensor | None = None) -> Tensor:
@@ -76,7 +82,7 @@ class ConditionalMMD:
         """E k(Y,Y') at η' = η is a slow function of η alone, so a lattice saves a double sum for each row."""
         if self.model.is_additive:
             return self._between(params, eta.new_zeros(1), eta.new_zeros(1))
-        if self.nodes <= 2:
+        if self.nodes <= 2 or self.model.varies_by_row:
             return self._between(params, eta, eta)
         position = _LATTICE * eta.nan_to_num().clamp(-200, 200)
         cells, cell = position.detach().floor().unique(return_inverse=True)
@@ -95,7 +101,7 @@ class ConditionalMMD:
 
     def _nodes(self, params: Params, eta: Tensor) -> tuple[Tensor, Tensor]:
         values, weights = self.model.nodes(eta, params, self.nodes)
-        return self._warp(values), weights
+        return self._warp(values.T).T, weights
 
     def _warp(self, y: Tensor) -> Tensor:
         return self.model.stabilise(y) if self.is_stabilised else y

@@ -22,7 +22,10 @@ def kernel_sum(
     weights: Tensor | None = None,
     backend: Literal["auto", "blocks", "keops"] = "auto",
 ) -> Tensor:
-    """Σ_j w_j · profile(‖x - y_j‖²) for each query x: (n, d), (m, d) -> (n,). The weights default to 1/m."""
+    """Σ_j w_j · profile(‖x - y_j‖²) for each query x: (n, d), (m, d) -> (n,). The weights default to 1/m.
+
+    On a CPU, weights (m, k) give k sums for each query.
+    """
     if weights is None:
         weights = candidates.new_full((len(candidates),), 1 / len(candidates))
     if backend == "keops" or (backend == "auto" and keops.is_faster(queries, len(candidates))):
@@ -43,7 +46,7 @@ def _block_sum(x: Tensor, y: Tensor, weights: Tensor, profile: Profile) -> Tenso
             centre = y.detach().mean(0)
             x, y = x - centre, y - centre
             squared = torch.addmm(y.square().sum(1), x, y.T, alpha=-2).add(x.square().sum(1, keepdim=True)).relu()
-    return (profile(squared) * weights).sum(1)
+    return (profile(squared) * weights).sum(1) if weights.ndim == 1 else profile(squared) @ weights
 
 
 class _Recomputed(torch.autograd.Function):

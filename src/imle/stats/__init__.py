@@ -5,10 +5,12 @@ from imle.models.families.simulator import Simulator
 from imle.stats.bayes import MMDBayes, MMDPosteriorBootstrap
 from imle.stats.classical import KSEstimator, RhoEstimator, YatracosEstimator
 from imle.stats.classifier import MMDClassifier
+from imle.stats.comparison import compare_families
 from imle.stats.copula import MMDCopula
 from imle.stats.imle import IMLEEstimator
 from imle.stats.mmd import MMDEstimator
 from imle.stats.regressor import MMDRegressor
+from imle.stats.two_samples import mmd_test
 
 __all__ = [
     "GaussianMixture",
@@ -23,4 +25,6 @@ __all__ = [
     "RhoEstimator",
     "Simulator",
     "YatracosEstimator",
+    "compare_families",
+    "mmd_test",
 ]

@@ -24,10 +24,11 @@ from imle.stats.minimisers import Descent, best_start, descend, why_not_converge
 from imle.stats.objective import Objective
 from imle.stats.results import StatisticalEstimator
 from imle.stats.starts import match_quantiles
-from imle.stats.uncertainty import normal_estimates, sandwich, sandwich_method
+from imle.stats.uncertainty import expected_share, normal_estimates, sandwich, sandwich_method, variance_of_sum
 
 _START_ROWS = 2000
 _SIMULATION_DRAWS = 10
+_LEAST_MASS = 0.4
 
 
 class FamilyEstimator(StatisticalEstimator):
@@ -107,7 +108,10 @@ class FamilyEstimator(StatisticalEstimator):
             params = self._family.canonical(params)
         self._vector = coordinates.vector(params | mass) if not coordinates.fixed else descent.vector
         self.outlier_share_ = max(0.0, 1 - mass[MASS].item()) if mass else None
-        return params, replace(descent, history=first.history + descent.history), self._check_convergence()
+        trouble = self._check_convergence()
+        if not trouble and mass and mass[MASS] < _LEAST_MASS:
+            trouble = f"it accounts for only {mass[MASS]:.0%} of the rows, so the model does not suit them"
+        return params, replace(descent, history=first.history + descent.history), trouble
 
     def _check_convergence(self) -> str | None:
         self._hessian = self._objective.hessian(self._vector)
@@ -157,23 +161,44 @@ class FamilyEstimator(StatisticalEstimator):
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:  # type: ignore[override]
-        values = normal_estimates(self._objective.coordinates, self._vector, self._covariance, self._columns)
-        return Wald(values.drop(index=MASS, errors="ignore"), sandwich_method(self.dependent))
+        values, covariance = normal_estimates(
+            self._objective.coordinates, self._vector, self._covariance, self._columns
+        )
+        return Wald(values, sandwich_method(self.dependent), covariance, self._freedom)
+
+    @property
+    def _freedom(self) -> float:
+        return self.n_samples_ - len(self._vector)
 
     @cached_property
     def _covariance(self) -> np.ndarray:
-        objective, vector = self._objective, self._vector
+        objective, vector, count = (
+            self._objective,
+            self._objective.coordinates.off_the_fold(self._vector),
+            self.n_samples_,
+        )
         if self._trouble:
             return np.full_like(self._hessian, np.nan)
         gradients = objective.row_gradients(vector)
         if objective.data.values is not self._x:  # one column, gathered on a grid
             grid, x = objective.data.values[:, 0].numpy(), self._x[:, 0].numpy()
             gradients = np.stack([np.interp(x, grid, column) for column in gradients.T], 1)
-        simulated = None
+        hessian, meat = self._hessian, variance_of_sum(gradients, self.dependent) / count / (count - len(vector))
+        share = expected_share(np.array(len(vector) / count)) if vector is self._vector else 1
+        if share and (points := self._expected_rows(vector)):
+            expected = replace(objective, data=points)
+            gradients = expected.row_gradients(vector) * points.weights.sqrt().numpy()[:, None]
+            hessian = hessian + share * (expected.hessian(vector) - hessian)
+            own = gradients.T @ gradients / (count - len(vector))
+            meat = meat + share * (own - meat) * (not self.dependent)
         if self._is_simulated():
             redrawn = (
                 self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
                 for draw in range(_SIMULATION_DRAWS)
             )
-            simulated = np.array([other.loss_and_gradient(vector)[1] for other in redrawn])
-        return sandwich(self._hessian, gradients, self.dependent, simulated)
+            meat = meat + np.cov([other.loss_and_gradient(vector)[1] for other in redrawn], rowvar=False)
+        return sandwich(hessian, meat)
+
+    def _expected_rows(self, vector: np.ndarray) -> Points | None:
+        """Data as the fit expects them, where that can be said."""
+        return None

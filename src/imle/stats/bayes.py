@@ -188,7 +188,7 @@ class MMDBayes(_Posterior):
             return float(self.eta)
         if self._trouble:
             raise UserError(f"give eta: its default comes from the MMD estimate, but {self._trouble}")
-        return len(self._vector) / np.trace(self._hessian @ self._covariance)
+        return len(self._vector) / self.optimism()
 
     @cached_property
     def _uncertainty(self) -> Draws:  # type: ignore[override]

@@ -1,7 +1,8 @@
 """A regression's start, which up to half the rows cannot carry away: an S-estimate, then a reweighted fit."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,40 +28,39 @@ class Start(NamedTuple):
     trust: np.ndarray  # for each row: 1, or its leverage weight if it lies too far from the fit
 
 
-def robust_start(model: Regression, design: Design, response: Tensor, rng: np.random.Generator) -> Start:
-    is_admitted = model.admits(response)
-    if isinstance(model, PoissonRegression) and 0.25 < (is_zero := response == 0).double().mean() < 0.75:
+def robust_start(
+    model: Regression, design: Design, response: Tensor, offset: Tensor, cases: np.ndarray, rng: np.random.Generator
+) -> Start:
+    """`cases` has each row's number as often as it counts."""
+    whole = _Rows(model, torch.from_numpy(design.values), response, offset, 0)
+    trust, cases = leverage_weights(design.standard, cases), cases[model.admits(response).numpy()[cases]]
+    if isinstance(model, PoissonRegression) and 0.25 < (is_zero := response.numpy()[cases] == 0).mean() < 0.75:
         # Zeros fit a rate of 0 exactly, so they would win from well under half the rows.
-        start = _start(model, design, response, is_admitted & ~is_zero, rng)
-        gaps = model.centre(torch.from_numpy(design.values @ start.coef))[0] - model.stabilise(response)
-        if gaps[is_zero].median() > _CUT * start.spread:
+        start = _start(whole, design, cases[~is_zero], trust.copy(), rng)
+        if -whole[cases[is_zero]].residuals(torch.from_numpy(start.coef[None]))[0].median() > _CUT * start.spread:
             return start
-    return _start(model, design, response, is_admitted, rng)
+    return _start(whole, design, cases, trust, rng)
 
 
-def _start(model: Regression, design: Design, response: Tensor, is_used: Tensor, rng: np.random.Generator) -> Start:
-    chosen, width = _sample(design, is_used.numpy(), rng), design.values.shape[1]
-    x, y, trust = (
-        torch.from_numpy(design.values[chosen]),
-        response[torch.from_numpy(chosen)],
-        leverage_weights(design.standard),
-    )
+def _start(whole: "_Rows", design: Design, cases: np.ndarray, trust: np.ndarray, rng: np.random.Generator) -> Start:
+    chosen, model, width = _sample(design, cases, rng), whole.model, design.values.shape[1]
+    x, targets = whole.x[chosen], whole[chosen].targets
     is_core = torch.from_numpy(trust[chosen] > 0.5)
     is_core |= is_core.sum() < max(4 * width, len(x) // 2)
-    targets = model.stabilise(y)
     rounding = 1e-13 * targets.abs().median() + 1e-11 * (targets - targets.median()).abs().median() + 1e-150
     floor = max(model.least_spread, rounding.item())
-    rows, core = _Rows(model, x, targets, floor), _Rows(model, x[is_core], targets[is_core], floor)
+    rows = replace(whole, floor=floor)[chosen]
+    core = rows[is_core]
 
     damping = torch.from_numpy(design.damping[chosen])
-    candidates = _least_deviations(x, model.link(y), damping * torch.stack([is_core + 1e-6, torch.ones(len(x))]), floor)
+    candidates = _least_deviations(x, rows.links, damping * torch.stack([is_core + 1e-6, torch.ones(len(x))]), floor)
     inclusive = candidates[1:]
     if width <= _WIDEST_SUBSET:
         subsets = torch.from_numpy(rng.random((_SUBSETS, min(len(core.x), _SCREENING_ROWS))).argsort(1)[:, :width])
         picked, base = core.x[subsets], candidates[0]
         # What a subset leaves open, such as a category that it misses, stays as in the first candidate.
-        through = base + _least_squares(picked, model.link(y[is_core])[subsets] - picked @ base, picked[..., 0] * 0 + 1)
-        few = _Rows(model, core.x[:_SCREENING_ROWS], core.targets[:_SCREENING_ROWS], floor)
+        through = base + _least_squares(picked, core.links[subsets] - picked @ base, picked[..., 0] * 0 + 1)
+        few = core[:_SCREENING_ROWS]
         through = few.refine(through, 2)
         candidates = torch.cat([candidates, through[few.misfit(through).argsort()[:_FINALISTS]]])
     candidates = rows.refine(candidates, 12)
@@ -77,22 +77,23 @@ def _start(model: Regression, design: Design, response: Tensor, is_used: Tensor,
             break
 
     # Far from the core the fit itself is uncertain, so a leverage point is allowed a larger residual.
-    is_far = trust < 1
-    far = _Rows(
-        model, torch.from_numpy(design.values[is_far]), model.stabilise(response[torch.from_numpy(is_far)]), floor
-    )
-    (residuals, slopes), known = far.residuals(best), core.x * core.residuals(best)[1].T
-    variances = 1 + slopes.square() * (far.x @ torch.linalg.pinv(known.T @ known, hermitian=True) * far.x).sum(1)
-    trust[is_far] = np.where(residuals.square() <= (_CUT * spread) ** 2 * variances, 1, trust[is_far])[0]
+    far = whole[is_far := np.flatnonzero(trust < 1)]
+    (residuals, slopes), known = far.residuals(best), core.x * (usual := core.residuals(best)[1]).T
+    reach = (far.x @ torch.linalg.pinv(known.T @ known, hermitian=True) * far.x).sum(1)
+    is_close = residuals.square() <= (_CUT * spread) ** 2 * (1 + slopes.square() * reach)
+    if is_loose:  # their spread then grows with their mean
+        is_close |= (far.links - best @ far.x.T).square() <= (_CUT * spread) ** 2 * (usual.median() ** -2 + reach)
+    trust[is_far[is_close[0].numpy()]] = 1
     return Start(best[0].numpy(), 0.0 if spread <= 4 * floor and not model.least_spread else spread, trust)
 
 
-def _sample(design: Design, is_admitted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _sample(design: Design, cases: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in random order. Those that a direction depends on, such as a rare category's, are among them."""
     count, width = design.values.shape
     leverages = np.einsum("ij,ij->i", design.values, design.values) * design.damping**2 / count
-    chances = np.maximum(max(_ROWS, 20 * width) / count, 10 * leverages)
-    return rng.permutation(np.flatnonzero(is_admitted & (rng.random(count) < chances)))
+    repeats = np.bincount(cases)[cases]
+    chances = np.maximum(max(_ROWS, 20 * width) / len(cases), 10 * leverages[cases] / repeats)
+    return rng.permutation(cases[rng.random(len(cases)) < chances])
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,21 @@ class _Rows:
 
     model: Regression
     x: Tensor
-    targets: Tensor
+    y: Tensor
+    offset: Tensor
     floor: float  # of a spread
+
+    def __getitem__(self, rows: Any) -> "_Rows":
+        return _Rows(self.model.at(rows), self.x[rows], self.y[rows], self.offset[rows], self.floor)
+
+    @cached_property
+    def targets(self) -> Tensor:
+        return self.model.stabilise(self.y)
+
+    @property
+    def links(self) -> Tensor:
+        """About what the covariates have to add up to."""
+        return self.model.link(self.y) - self.offset
 
     def refine(self, candidates: Tensor, steps: int) -> Tensor:
         """Each step lowers the robust spread of the residuals."""
@@ -143,7 +157,7 @@ class _Rows:
         return candidate, spread
 
     def residuals(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        centres, slopes = self.model.centre(candidates @ self.x.T)
+        centres, slopes = self.model.centre(self.offset.addmm(candidates, self.x.T))
         return (self.targets - centres).nan_to_num(1e150).clamp(-1e150, 1e150), slopes
 
     def _spreads(self, residuals: Tensor, spreads: Tensor | None, steps: int) -> Tensor:

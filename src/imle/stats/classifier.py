@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
+from torch import Tensor
 
 from imle.errors import UserError
 from imle.models.families.family import Params
@@ -15,6 +16,7 @@ from imle.models.families.regression import Logistic
 from imle.objectives.conditional import ConditionalMMD
 from imle.objectives.kernels import Kernel
 from imle.stats.coordinates import as_float64
+from imle.stats.covariates import repeated
 from imle.stats.design import Design, leverage_weights
 from imle.stats.inputs import named
 from imle.stats.regression import STEP, RegressionEstimator
@@ -48,10 +50,10 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         self.covariate_bandwidth, self.fit_intercept = covariate_bandwidth, fit_intercept
         self.dependent, self.random_state = dependent, random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """X is (rows, columns) and y holds two different labels. Neither is changed."""
-        design, labels = self._read(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """X is (rows, columns) and y holds two different labels. The others are as for `MMDRegressor`."""
         self._family = self.model if isinstance(self.model, Logistic) else named(self.model, {"logistic": Logistic})()
+        design, labels, counts, offset = self._read(X, y, sample_weight, offset)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if getattr(getattr(y, "dtype", None), "ordered", False) and labels[np.argmin(y)] != self.classes_[0]:
@@ -59,37 +61,38 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         if (count := len(self.classes_)) != 2:
             found = "one class" if count == 1 else f"{count} classes"
             raise UserError(f"Only binary classification is supported. {self._target} has {found}")
-        weights = np.ones(len(codes))
+        cases, trust = repeated(counts.numpy()), np.ones(len(codes))
+        if len(np.unique(codes[cases])) < 2:
+            raise UserError(f"sample_weight leaves {self._target} only one class")
         if self.weigh_covariates:
             # A cloud for each class, or a small class that lies apart would be dropped whole.
-            weights = np.maximum(*(leverage_weights(design.standard, codes == code) for code in (0, 1)))
-        design.balance(np.sqrt(weights), np.zeros(design.values.shape[1]))
-        share = np.average(codes, weights=weights)
-        coef = np.linalg.lstsq(design.basis, np.eye(len(design.basis))[0] * logit(share) * self.fit_intercept)[0]
+            trust = np.maximum(*(leverage_weights(design.standard, cases[codes[cases] == code]) for code in (0, 1)))
+        weights, self._trust = trust * counts.numpy(), as_float64(trust)
+        design.balance(np.sqrt(weights / counts.mean().item()), np.zeros(design.values.shape[1]))
+        self._share = np.average(codes, weights=weights)
+        level = (logit(self._share) - np.average(offset, weights=weights)) * self.fit_intercept
+        coef = np.linalg.lstsq(design.basis, np.eye(len(design.basis))[0] * level)[0]
         objective = ConditionalMMD(self._family, Kernel("gaussian", 0.1, torch.ones(1)), is_stabilised=False, nodes=2)
-        sample = Sample(
-            objective, torch.from_numpy(design.values), as_float64(codes), as_float64(weights / weights.mean())
-        )
-        coordinates = self._place(design, {"coef": coef}, {}, 1)
-        params = self._solve(design, sample, coordinates, torch.full_like(sample.y, STEP))
-        chances = expit((2 * codes - 1) * (design.values @ params["coef"].numpy()))
-        self._weigh(weights * np.minimum(1, chances / np.where(codes, share, 1 - share)))
+        x, shares = torch.from_numpy(design.values), as_float64(weights / weights.sum())
+        sample = Sample(objective, x, as_float64(codes), offset, counts, shares, torch.full_like(offset, STEP))
+        self._place(design, sample, {"coef": coef}, {}, 1)
+        self._conclude(*self._solve(design))
         self.coef_, self.intercept_ = np.atleast_2d(self.params_["coef"]), np.array([self.params_["intercept"]])
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, **roles: Any) -> np.ndarray:
         """The log odds of the second of `classes_`."""
-        return self._predictor(X)
+        return self._new_rows(X, roles)[2].numpy()
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return expit(self._predictor(X)[:, None] * [-1, 1])
+    def predict_proba(self, X: Any, **roles: Any) -> np.ndarray:
+        return expit(self.decision_function(X, **roles)[:, None] * [-1, 1])
 
-    def predict(self, X: Any) -> np.ndarray:
-        is_second = self._predictor(X) > 0
+    def predict(self, X: Any, **roles: Any) -> np.ndarray:
+        is_second = self.decision_function(X, **roles) > 0
         return self.classes_[is_second.astype(int)]
 
-    def sample(self, X: Any, random_state: int | np.random.Generator | None = None) -> np.ndarray:
-        codes = super().sample(X, random_state)
+    def sample(self, X: Any, random_state: int | np.random.Generator | None = None, **roles: Any) -> np.ndarray:
+        codes = super().sample(X, random_state, **roles)
         return self.classes_[codes.astype(int)]
 
     def __sklearn_tags__(self) -> Tags:
@@ -97,11 +100,15 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
+    def _closeness(self, sample: Sample, params: Params) -> Tensor:
+        chances = ((2 * sample.y - 1) * sample.eta(params)).sigmoid()
+        return self._trust * (chances / (1 - self._share + sample.y * (2 * self._share - 1))).clamp_max(1)
+
     def _why_unbounded(self, design: Design, sample: Sample, params: Params) -> str | None:
-        margins = (2 * sample.y - 1) * (sample.design @ params["coef"])
-        if not (is_settled := margins > 5).any() or (margins[sample.weights > 0] < -5).any():
+        margins = (2 * sample.y - 1) * sample.eta(params)
+        if not (is_settled := margins > 5).any() or (margins[sample.weights > 1e-100] < -5).any():
             return None
-        groups = [design.standard[((sample.y == code) & (sample.weights > 0)).numpy()] for code in (0, 1)]
+        groups = [design.standard[((sample.y == code) & (sample.weights > 1e-100)).numpy()] for code in (0, 1)]
         alone = (groups[0].max(0) <= groups[1].min(0)) | (groups[1].max(0) <= groups[0].min(0))
         names = [name for column, name in enumerate(self._columns) if alone[column] and column not in self._dropped]
         if names:

@@ -10,7 +10,10 @@ from torch.distributions import AffineTransform, CorrCholeskyTransform, Transfor
 from torch.distributions.constraints import Constraint
 
 from imle.errors import UserError
-from imle.models.families.family import CORRELATION, LOCATION, Closed, Params
+from imle.models.families.family import CORRELATION, INVERSE, LOCATION, Closed, Params
+
+_NEAR_THE_FOLD, _OFF_THE_FOLD = 50, 1e4
+INFINITE = 1e6  # what stands for an infinite shape or df
 
 
 class Coordinates:
@@ -68,6 +71,12 @@ class Coordinates:
         unconstrained = torch.cat([part.flatten() for part in self._unconstrained(params)])
         return ((unconstrained - self.origin) / self.units).numpy()
 
+    def off_the_fold(self, vector: np.ndarray) -> np.ndarray:
+        """A new vector if a reciprocal is near 0, where it has no slope, with that a little way off. Else the same."""
+        params = self.params(torch.from_numpy(vector))
+        near = [name for name in self.transforms if self.domains[name] is INVERSE and params[name] > _NEAR_THE_FOLD]
+        return self.vector(params | {name: params[name].clamp_max(_OFF_THE_FOLD) for name in near}) if near else vector
+
     def move(self, vector: np.ndarray, stretch: np.ndarray) -> None:
         """Makes `vector` the origin, and each coordinate's step `stretch` times as long."""
         self.origin, self.units = self.origin + self.units * as_float64(vector), self.units * as_float64(stretch)
@@ -102,6 +111,8 @@ def _transform(domain: Constraint, centre: Tensor, spread: Tensor) -> Transform:
         return AffineTransform(centre.squeeze(), spread.squeeze())
     if isinstance(domain, Closed):
         return _Folded(domain)
+    if domain is INVERSE:
+        return _Reciprocal()
     if domain is CORRELATION:
         return _Correlation()
     return _Covariance(spread) if domain is constraints.positive_definite else biject_to(domain)
@@ -128,6 +139,21 @@ class _Folded(Transform):
 
     def _inverse(self, y: Tensor) -> Tensor:
         return self.radius * ((y.asinh() - self.middle) / self.radius).clamp(-1, 1).asin()
+
+
+class _Reciprocal(Transform):
+    """1/x², so that a minimum at infinity is an ordinary one."""
+
+    domain, codomain = constraints.real, constraints.positive
+
+    def _call(self, x: Tensor) -> Tensor:
+        return 1 / (x.square() + 1 / INFINITE)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (1 / y - 1 / INFINITE).relu().sqrt()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return (2 * x.abs() * y.square()).log()
 
 
 class _Correlation(Transform):

@@ -32,7 +32,7 @@ class MMDCopula(FamilyEstimator):
     """The copula nearest to the ranks of the data. After `fit`, `tau_` is its Kendall's τ.
 
     Args:
-        model: "gaussian", "student", "clayton", "gumbel" or "frank". Only the first joins more than two columns.
+        model: "gaussian", "student", "clayton", "gumbel", "frank" or "joe". Only the first joins over two columns.
         rotation: 90 and 270 turn a family's dependence negative, and 180 swaps its tails.
         bandwidth: γ, on the normal scores Φ⁻¹(rank / (n + 1)). By default √(columns / 2).
         draws: of the bootstrap, which runs when an interval is first asked for.

@@ -22,7 +22,7 @@ class Design:
     dropped: what is wrong with each column that was left out, by its position.
     """
 
-    def __init__(self, x: np.ndarray, names: Sequence[str], fit_intercept: bool) -> None:
+    def __init__(self, x: np.ndarray, names: Sequence[str], fit_intercept: bool, is_counted: np.ndarray) -> None:
         count, width = x.shape
         if count <= width + fit_intercept:
             raise UserError(
@@ -40,7 +40,7 @@ class Design:
             self.values += np.append(-1, centre / spread)
         # Far rows are shortened, which keeps the rank. One of them alone would make all columns look alike.
         lengths = np.sqrt(np.einsum("ij,ij->i", self.values, self.values))
-        self.damping = 1 / np.maximum(1, lengths / (3 * np.median(lengths) or 1))
+        self.damping = is_counted / np.maximum(1, lengths / (3 * np.median(lengths) or 1))
         root = self._root(self.damping)
         self.dropped = _dependent_columns(root, names, fit_intercept)
         kept = [0] * fit_intercept + [1 + column for column in range(width) if column not in self.dropped]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,6 @@ from imle.errors import UserError
 from imle.models.families import built_in
 from imle.models.families.family import Counts, Family
 from imle.models.families.simulator import Simulator
-
-Kind = TypeVar("Kind")
 
 FAMILIES: dict[str, type[Family]] = {
     name: kind
@@ -30,7 +28,7 @@ def as_family(model: str | Family) -> Family:
     return named(model, FAMILIES, ", or pass a Simulator")()
 
 
-def named(model: object, kinds: Mapping[str, Kind], advice: str = "") -> Kind:
+def named[Kind](model: object, kinds: Mapping[str, Kind], advice: str = "") -> Kind:
     name = str(model).lower().replace("-", "_").replace(" ", "_")
     if name not in kinds:
         raise UserError(f"there is no model {model!r}: choose from {', '.join(kinds)}{advice}")
@@ -65,9 +63,9 @@ def as_matrix(data: Any) -> np.ndarray:
     return x
 
 
-def check_draws(draws: object) -> None:
+def check_draws(draws: object, name: str = "draws") -> None:
     if not isinstance(draws, Integral) or not 2 <= int(draws) <= 10**6:
-        raise UserError(f"draws must be a whole number from 2 to 1,000,000, not {draws!r}")
+        raise UserError(f"{name} must be a whole number from 2 to 1,000,000, not {draws!r}")
 
 
 def column_names(data: Any) -> list[Any] | None:

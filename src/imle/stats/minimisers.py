@@ -58,10 +58,10 @@ def without_gradient(loss: Callable[[np.ndarray], float], start: np.ndarray) -> 
     return found
 
 
-def why_not_converged(gradient: np.ndarray, hessian: np.ndarray) -> str | None:
+def why_not_converged(gradient: np.ndarray, hessian: np.ndarray, flat: float = 1e-9) -> str | None:
     """A small gradient alone proves nothing: it also vanishes far from the data and at the edge of a range."""
     curvatures = np.linalg.eigvalsh(hessian)
-    if curvatures[0] <= 1e-9 * max(curvatures[-1], 1e-3):
+    if curvatures[0] <= flat * max(curvatures[-1], 1e-3):
         return "the loss is flat in some direction, so the data do not determine the parameters"
     if np.abs(np.linalg.solve(hessian, gradient)).max() > 0.05:
         return "the loss is still falling, as when a parameter heads for the edge of its range"

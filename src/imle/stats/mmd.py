@@ -13,15 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.models.families.family import Family, NormalComponents, Params, Points
+from imle.models.families.family import Counts, Family, NormalComponents, Params, Points
 from imle.objectives.kernels import Kernel, KernelName, median_distance
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.base import FamilyEstimator
 from imle.stats.coordinates import Coordinates
+from imle.stats.minimisers import Descent
 from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
+_RESOLVED, _MOST_WIDENINGS = 0.97, 6  # the first is a share of the model
 _GRID_STEPS = 100  # in a bandwidth or a spread, whichever is less
 
 
@@ -40,7 +42,7 @@ class MMDEstimator(FamilyEstimator):
             distance between rows, after each column is divided by its robust spread.
         fixed: parameters to hold at given values.
         free_mass: lets the model account for only a share of the rows, which is fitted too (see `outlier_share_`).
-            Otherwise it spreads out to shed the outliers' share. By default, for g-and-k only, whose tails would.
+            Otherwise it spreads out to shed the outliers' share. By default, unless a bandwidth is given.
         dependent: whether rows are a series, whose standard errors must allow for autocorrelation.
         random_state: for the starts and for a simulator's noise.
 
@@ -67,6 +69,10 @@ class MMDEstimator(FamilyEstimator):
         check_is_fitted(self)
         return max(0.0, self.loss_ + mean_kernel(self._kernel, self._objective.data).item()) ** 0.5
 
+    def optimism(self) -> float:
+        """How much lower the loss is on the rows that it was fitted to than it would be on new ones."""
+        return float(np.trace(self._hessian @ self._covariance))
+
     def goodness_of_fit(self, draws: int = 199, random_state: int | None = 0) -> GoodnessOfFit:
         """Tests that the data come from the family, by refitting it to `draws` samples of the fit."""
         check_is_fitted(self)
@@ -92,7 +98,37 @@ class MMDEstimator(FamilyEstimator):
             self.bandwidth_ = self.bandwidth
 
     def _sets_outliers_aside(self) -> bool:
-        return self._family.has_free_tails if self.free_mass is None else self.free_mass
+        return self.bandwidth is None or self._family.has_free_tails if self.free_mass is None else self.free_mass
+
+    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
+        """Where mass piles up at an edge, the median distance is finer than the nodes of the tail: it is widened."""
+        for _ in range(_MOST_WIDENINGS):
+            params, descent, trouble = super()._solve(coordinates, starts)
+            narrowest = min(self._kernel.bandwidths) * self._kernel.units[0].item()
+            if (needed := self._resolution(params)) <= 1.5 * narrowest:
+                return params, descent, trouble
+            if self.bandwidth is not None:
+                break
+            self._kernel, self.bandwidth_ = Kernel(self.kernel, needed / self._spread.item(), self._spread), needed
+            starts = [*starts, self._vector]
+        return params, descent, trouble or f"the bandwidth is too fine for the model's tail: try {needed:.2g}"
+
+    def _resolution(self, params: Params) -> float:
+        """The least bandwidth that the nodes of the quadrature resolve, but in the model's farthest tails."""
+        model = _describe(self._family, self._kernel, self._seed, params, self.n_features_in_)
+        if isinstance(self._family, Counts) or not isinstance(model, Points) or model.is_random:
+            return 0.0
+        values, order = model.values[:, 0].sort()
+        gaps, weights = values.diff().nan_to_num().numpy(), model.weights[order[1:]].numpy()
+        return float(np.quantile(gaps, _RESOLVED, weights=weights, method="inverted_cdf"))
+
+    def _expected_rows(self, vector: np.ndarray) -> Points | None:
+        params = self._objective.coordinates.params(torch.from_numpy(vector))
+        mass = min(1.0, float(params.pop(MASS, 1)))
+        if self.n_features_in_ > 1 or (model := self._family.points(params, 1, self._seed)).is_random:
+            return None
+        far = model.values.new_full((1, 1), 1e100 * self._spread.item())
+        return Points(torch.cat([model.values, far]), torch.cat([mass * model.weights, far.new_tensor([1 - mass])]))
 
     def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
         step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
@@ -106,7 +142,7 @@ class MMDEstimator(FamilyEstimator):
         return isinstance(model, Points) and model.is_random
 
     def _facts(self) -> dict[str, str]:
-        facts = {"Kernel": kernel_fact(self.kernel, self.bandwidth_) + " (median heuristic)" * (self.bandwidth is None)}
+        facts = {"Kernel": kernel_fact(self.kernel, self.bandwidth_) + " (from the data)" * (self.bandwidth is None)}
         return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +27,17 @@ class Sample:
     objective: ConditionalMMD
     design: Tensor  # (n, p)
     y: Tensor
-    weights: Tensor  # of the rows, with a mean of 1
+    offset: Tensor
+    counts: Tensor  # how many cases each row stands for
+    weights: Tensor  # of the rows in the loss, with a sum of 1
+    shifts: Tensor  # for each row, about the change in η that a step of 1 makes
+
+    def __getitem__(self, rows: Any) -> "Sample":
+        parts = self.design, self.y, self.offset, self.counts, self.weights, self.shifts
+        return Sample(self.objective.at(rows), *(part[rows] for part in parts))
+
+    def eta(self, params: Params) -> Tensor:
+        return self.offset.addmv(self.design, params["coef"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +45,16 @@ class RowObjective(Objective):
     """A row's loss depends on the coefficients through η alone, so the Hessian needs only a few passes."""
 
     sample: Sample
-    shifts: Tensor  # for each row, about the change in η that a step of 1 makes
 
     def row_gradients(self, vector: np.ndarray) -> np.ndarray:
         gradients = (self._design * self._pulls(vector, 0)[:, None]).numpy()
         if len(vector) > gradients.shape[1]:
             gradients = np.hstack([gradients, self.slopes(self.rows, vector, 1e-5, gradients.shape[1])])
-        return gradients * self.sample.weights.numpy()[:, None]
+        return gradients
 
     def hessian(self, vector: np.ndarray) -> np.ndarray:
         design, step = self._design, self.hessian_step
-        curvatures = (self._pulls(vector, step) - self._pulls(vector, -step)) / (2 * step * self.shifts)
+        curvatures = (self._pulls(vector, step) - self._pulls(vector, -step)) / (2 * step * self.sample.shifts)
         hessian, width = np.empty((len(vector), len(vector))), design.shape[1]
         hessian[:width, :width] = (design.T * (curvatures * self.data.weights)) @ design
         if len(vector) > width:
@@ -60,10 +70,9 @@ class RowObjective(Objective):
     def _pulls(self, vector: np.ndarray, step: float) -> Tensor:
         """The slope of each row's loss in its η, `step` further on."""
         params, pulls = self.coordinates.params(torch.from_numpy(vector)), []
-        moved = self.sample.design @ params["coef"] + step * self.shifts
-        for eta, y in zip(moved.split(self.block), self.sample.y.split(self.block), strict=True):
-            losses = self.sample.objective.losses(params, eta.requires_grad_(), y)
-            pulls.append(torch.autograd.grad(losses.sum(), eta)[0])
+        for rows in (self.sample[start : start + self.block] for start in range(0, len(self.sample.y), self.block)):
+            eta = (rows.eta(params) + step * rows.shifts).requires_grad_()
+            pulls.append(torch.autograd.grad(rows.objective.losses(params, eta, rows.y).sum(), eta)[0])
         return torch.cat(pulls)
 
 
@@ -74,21 +83,15 @@ class PairObjective(Objective):
     def row_gradients(self, vector: np.ndarray) -> np.ndarray:
         """Given the covariates, the pairs that share a response make one independent term."""
         responses, weights = self.data.values[:, 1].numpy(), self.data.weights.numpy()
-        gradients = self.slopes(lambda at: np.bincount(responses, weights * self.rows(at)), vector, 1e-5)
-        return gradients * len(gradients)
+        return self.slopes(lambda at: np.bincount(responses, weights * self.rows(at)), vector, 1e-5)
 
 
-def over_rows(sample: Sample, coordinates: Coordinates, shifts: Tensor) -> RowObjective:
+def over_rows(sample: Sample, coordinates: Coordinates) -> RowObjective:
     """θ̃ minimises the mean over i of E k(Y_i,Y_i') - 2 E k(Y_i,y_i)."""
-    count, objective = len(sample.y), sample.objective
+    objective, rows = sample.objective, Points(torch.arange(len(sample.y)), sample.weights)
+    block = _BLOCK_VALUES // max(8, objective.nodes ** (1 + objective.model.varies_by_row))
     return RowObjective(
-        partial(_row_losses, sample),
-        coordinates,
-        Points(torch.arange(count), sample.weights / count),
-        objective.kernel.name != "laplace",
-        _BLOCK_VALUES // max(8, objective.nodes),
-        sample=sample,
-        shifts=shifts,
+        partial(_row_losses, sample), coordinates, rows, objective.kernel.name != "laplace", block, sample=sample
     )
 
 
@@ -115,10 +118,11 @@ def _closeness(covariates: Tensor, pairs: Tensor) -> Tensor:
 
 
 def _row_losses(sample: Sample, params: Params, rows: Tensor) -> Tensor:
-    block = slice(int(rows[0]), int(rows[-1]) + 1)  # they are in order, and a slice copies nothing
-    return sample.objective.losses(params, sample.design[block] @ params["coef"], sample.y[block])
+    if len(rows) < len(sample.y):
+        sample = sample[int(rows[0]) : int(rows[-1]) + 1]  # they are in order, and a slice copies nothing
+    return sample.objective.losses(params, sample.eta(params), sample.y)
 
 
 def _pair_losses(sample: Sample, params: Params, pairs: Tensor) -> Tensor:
-    eta, other = (sample.design[rows] @ params["coef"] for rows in pairs.T)
+    eta, other = (sample.offset[rows].addmv(sample.design[rows], params["coef"]) for rows in pairs.T)
     return sample.objective.losses(params, eta, sample.y[pairs[:, 1]], other)

@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from imle.errors import UserError
 from imle.models.families.family import Params
 from imle.stats.intervals import Draws, Uncertainty, Wald
 from imle.stats.minimisers import Descent
@@ -33,7 +35,7 @@ class StatisticalEstimator(BaseEstimator):
     """After `fit`:
 
     params_: every parameter, the fixed ones too, as a float or an array.
-    std_errors_: a Series with a row for each free value.
+    std_errors_, covariance_: a Series and a DataFrame, with a row for each free value.
     converged_: if False, a ConvergenceWarning has said why.
     """
 
@@ -52,12 +54,20 @@ class StatisticalEstimator(BaseEstimator):
     def std_errors_(self) -> pd.Series:
         return self.estimates()["std_error"]
 
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        names, matrix = self.estimates().index, self._uncertainty.covariance
+        if matrix is None:
+            raise UserError("this fit holds no covariance matrix")
+        return pd.DataFrame(matrix, names, names)
+
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         return self.estimates(level)[["lower", "upper"]]
 
     def summary(self, level: float = 0.95) -> Summary:
         table = self.estimates(level)
         table.columns = ["estimate", "std err", f"[{(1 - level) / 2:g}", f"{(1 + level) / 2:g}]"]
+        table = table.assign(**self._further_columns())
         lines = [f"{name + ':':14}{fact}" for name, fact in self._heading]
         # Enough digits to show the standard error's first ones, however far the data are from 0.
         digits = np.nan_to_num(np.log10(table["estimate"].abs() / table["std err"] + 1), posinf=0).max()
@@ -72,6 +82,8 @@ class StatisticalEstimator(BaseEstimator):
         return kept | {
             "heading": self._heading,
             "uncertainty": [kind, self._uncertainty.method, values.to_dict("split")],
+            "covariance": None if (matrix := self._uncertainty.covariance) is None else torch.tensor(matrix),
+            "freedom": float(self._uncertainty.freedom),
         }
 
     def restore(self, family: Any, params: Params, results: Mapping[str, Any]) -> Self:
@@ -82,13 +94,19 @@ class StatisticalEstimator(BaseEstimator):
                 self, name, np.array(value, object if "names" in name else None) if isinstance(value, list) else value
             )
         kind, method, values = results["uncertainty"]
-        uncertainty = {"Wald": Wald, "Draws": Draws}.get(kind, Uncertainty)(pd.DataFrame(**values), method)
+        covariance = None if results.get("covariance") is None else results["covariance"].numpy()
+        uncertainty = {"Wald": Wald, "Draws": Draws}.get(kind, Uncertainty)(
+            pd.DataFrame(**values), method, covariance, results.get("freedom", np.inf)
+        )
         self._family, self._heading, self._uncertainty = family, results["heading"], uncertainty
         self.params_ = _as_numbers(params)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "params_")
+
+    def _further_columns(self) -> dict[str, Any]:
+        return {}
 
     def _facts(self) -> dict[str, str]:
         return {}

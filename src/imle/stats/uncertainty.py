@@ -1,4 +1,8 @@
-"""The sandwich H⁻¹JH⁻¹/n, and the standard errors that follow from it."""
+"""The sandwich H⁻¹JH⁻¹/n, and the standard errors that follow from it.
+
+Where few rows bear on a parameter, their own H and J are noisy and too small. So both are mixed with what the
+fitted model expects, which counts as much as `PRIOR_ROWS` rows for each parameter.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,22 +11,28 @@ import pandas as pd
 import torch
 from torch.distributions import constraints
 
-from imle.models.families.family import Params
+from imle.models.families.family import INVERSE, Params
+from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates, bounds
+from imle.stats.intervals import RECIPROCAL
+
+PRIOR_ROWS = 10
 
 
-def sandwich(hessian: np.ndarray, gradients: np.ndarray, dependent: bool, simulated: np.ndarray | None) -> np.ndarray:
-    """The covariance of an estimate.
+def expected_share(leverage: np.ndarray) -> np.ndarray:
+    """The model's share in H and J, for a row of this leverage. It is 0 where it would be too small to matter."""
+    leverage = np.minimum(leverage, 1)
+    return ((PRIOR_ROWS * leverage / (PRIOR_ROWS * leverage + 1 - leverage) - 0.05) / 0.95).clip(0, 1)
 
-    Args:
-        gradients: (n, p), of each row's loss, in the rows' order.
-        simulated: (draws, p), the mean gradient under other draws of the model's noise, if it has any.
-    """
-    gradients = gradients - gradients.mean(0)
-    count = len(gradients)
-    meat = (_long_run_covariance(gradients) if dependent else gradients.T @ gradients / count) / (count - len(hessian))
-    if simulated is not None:
-        meat += np.cov(simulated.T)
+
+def variance_of_sum(terms: np.ndarray, dependent: bool = False) -> np.ndarray:
+    """From the terms (n, p), in their order."""
+    terms = terms - terms.mean(0)
+    return len(terms) * _long_run_covariance(terms) if dependent else terms.T @ terms
+
+
+def sandwich(hessian: np.ndarray, meat: np.ndarray) -> np.ndarray:
+    """The covariance of an estimate, from that of the loss's gradient."""
     bread = np.linalg.inv(hessian)
     return bread @ meat @ bread
 
@@ -46,24 +56,27 @@ def _autocorrelation(series: np.ndarray) -> np.ndarray:
 
 def normal_estimates(
     coordinates: Coordinates, vector: np.ndarray, covariance: np.ndarray, columns: Sequence[str]
-) -> pd.DataFrame:
-    """The values of a `Wald`, by the delta method."""
-    free = list(coordinates.transforms)
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The values of a `Wald` and their covariance, by the delta method. That of the vector is `off_the_fold`."""
+    free = [name for name in coordinates.transforms if name != MASS]
 
     def values(at: torch.Tensor) -> tuple[torch.Tensor, ...]:
         params = coordinates.params(at)
         return tuple(params[name] for name in free)
 
-    point, rows = torch.from_numpy(vector), {}
-    for name, estimate, jacobian in zip(
-        free, values(point), torch.autograd.functional.jacobian(values, point), strict=True
-    ):
-        error = ((jacobian @ torch.from_numpy(covariance)) * jacobian).sum(-1).sqrt()
-        ends = (0, 1) if coordinates.domains[name] is constraints.simplex else bounds(coordinates.domains[name])
+    point, rows, slopes = torch.from_numpy(coordinates.off_the_fold(vector)), {}, []
+    found = values(torch.from_numpy(vector)), values(point), torch.autograd.functional.jacobian(values, point)
+    for name, estimate, moved, jacobian in zip(free, *found, strict=True):
+        if (domain := coordinates.domains[name]) is INVERSE:  # whose reciprocal keeps its error
+            jacobian = jacobian * (estimate / moved) ** 2
+        ends = (0, 1) if domain is constraints.simplex else bounds(domain)
         is_linked = not coordinates.transforms[name].codomain.event_dim  # else its values share coordinates
         for label, index in _labels(name, estimate.shape, columns):
-            rows[label] = [estimate[index].item(), error[index].item(), *ends, is_linked]
-    return pd.DataFrame.from_dict(rows, "index", float, ["estimate", "std_error", "low", "high", "is_linked"])
+            rows[label] = [estimate[index].item(), np.nan, *ends, RECIPROCAL if domain is INVERSE else is_linked]
+            slopes.append(jacobian[index].numpy())
+    table = pd.DataFrame.from_dict(rows, "index", float, ["estimate", "std_error", "low", "high", "is_linked"])
+    covariance = np.array(slopes) @ covariance @ np.array(slopes).T
+    return table.assign(std_error=np.sqrt(covariance.diagonal())), covariance
 
 
 def sandwich_method(dependent: bool) -> str:

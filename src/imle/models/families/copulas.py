@@ -56,6 +56,21 @@ def _frank(first: Tensor, noise: Tensor, theta: Tensor) -> Tensor:
     return _score((level.logaddexp(rest) - (level - theta).logaddexp(rest)) / theta)
 
 
+def _joe(first: Tensor, noise: Tensor, theta: Tensor) -> Tensor:
+    """Solves (1/θ - 1) log(1 + ce^t) + log(1 - e^t) = log w for t = θ log(1 - v), by Newton's method from above."""
+    t, level = log_ndtr(-noise).expand(torch.broadcast_shapes(first.shape, noise.shape)), log_ndtr(noise)
+    for shape in [theta.detach()] * 24 + [theta]:  # as for Gumbel's
+        power, odds = 1 / shape - 1, (-(exponent := shape * log_ndtr(-first)).expm1()).log() - exponent
+        miss = power * softplus(t + odds, threshold=40) + (-t.expm1()).log() - level
+        t = t - miss / (power * (t + odds).sigmoid() - 1 / (-t).expm1())
+    return _score(-(t / theta).expm1())
+
+
+def _joe_tau(theta: float) -> float:
+    theta += 2e-6 * (abs(theta - 2) < 1e-6)  # there it is a limit
+    return 1 + 2 / (2 - theta) * (special.digamma(2) - special.digamma(2 / theta + 1))
+
+
 def _frank_tau(theta: float) -> float:
     size = abs(theta)
     if size < 0.01:
@@ -98,6 +113,7 @@ KINDS = {
     "frank": _Kind(
         {"theta": Closed(-400, 400)}, _frank, _frank_tau, lambda tau: {"theta": 8 * tau / (1 - tau**2) + 0.01}
     ),
+    "joe": _Kind({"theta": Closed(1, 100)}, _joe, _joe_tau, lambda tau: {"theta": 2 / (1 - max(tau, 0.05)) - 1}),
 }
 _FLIPS = {0: (1, 1), 90: (-1, 1), 180: (-1, -1), 270: (1, -1)}
 
@@ -111,7 +127,7 @@ class Copula(Family):
         spacing: of the quadrature's nodes, in normal scores.
     """
 
-    family: Literal["gaussian", "student", "clayton", "gumbel", "frank"] = "gaussian"
+    family: Literal["gaussian", "student", "clayton", "gumbel", "frank", "joe"] = "gaussian"
     rotation: Literal[0, 90, 180, 270] = 0
     spacing: float = 0.4
 

@@ -33,7 +33,18 @@ class Correlation(type(constraints.positive_definite)):  # type: ignore[misc]
         return "CORRELATION"
 
 
-LOCATION, CORRELATION = Location(), Correlation()  # told apart by identity, which pickling must keep
+class Inverse(constraints.greater_than):
+    """Positive, with infinity as a proper answer, as for degrees of freedom. It is fitted by its reciprocal."""
+
+    def __reduce__(self) -> str:
+        return "INVERSE"
+
+
+LOCATION, CORRELATION, INVERSE = (
+    Location(),
+    Correlation(),
+    Inverse(0.0),
+)  # told apart by identity, which pickling must keep
 
 
 class Closed(constraints.interval):

@@ -11,7 +11,7 @@ from torch.distributions import Distribution, constraints
 from torch.distributions.constraints import positive, real, unit_interval
 
 from imle.errors import UserError
-from imle.models.families.family import LOCATION, Counts, Family, Params
+from imle.models.families.family import INVERSE, LOCATION, Counts, Family, Params, Points
 from imle.models.families.special import from_scipy
 
 Known = Mapping[str, Any]
@@ -32,6 +32,21 @@ class Cauchy(Family):
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
         return {"loc": median, "scale": 0.6745 * spread}
+
+
+class Student(Family):
+    domains: ClassVar = {"loc": LOCATION, "scale": positive, "df": INVERSE}
+    has_free_tails = True
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        lower = from_scipy(
+            lambda x, level: special.stdtrit(1 / x, level), 1 / params["df"], torch.special.ndtr(-noise.abs())
+        )
+        return params["loc"] - params["scale"] * noise.sign() * lower
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(x)
+        return {"loc": median, "scale": 0.9 * spread, "df": 5.0}
 
 
 class Uniform(Family):
@@ -72,6 +87,34 @@ class Pareto(Family):
         median, spread = middle(np.log(x))
         shape = fixed.get("shape", np.log(3) / 1.349 / spread)
         return {"scale": np.exp(median - np.log(2) / shape), "shape": shape}
+
+
+class Lognormal(Family):
+    """log X ~ N(mu, sigma²)"""
+
+    domains: ClassVar = {"mu": real, "sigma": positive}
+    support = positive
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return (params["mu"] + params["sigma"] * noise).exp()
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        return dict(zip(self.domains, middle(np.log(x)), strict=True))
+
+
+class Weibull(Family):
+    """P(X > x) = exp(-(x / scale)^shape)"""
+
+    domains: ClassVar = {"shape": positive, "scale": positive}
+    support = positive
+
+    def transform(self, params: Params, noise: Tensor) -> Tensor:
+        return params["scale"] * (-torch.special.log_ndtr(-noise)) ** (1 / params["shape"])
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        median, spread = middle(np.log(x))
+        shape = fixed.get("shape", 1.166 / spread)  # the quartiles of log X lie 1.573 / shape apart
+        return {"shape": shape, "scale": np.exp(median - np.log(np.log(2)) / shape)}
 
 
 class Gamma(Family):
@@ -165,6 +208,34 @@ class Geometric(Counts):
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         return {"p": 1 / (1 + _typical_count(x))}
+
+
+class NegativeBinomial(Counts):
+    """A count with the variance mean + mean² / shape."""
+
+    domains: ClassVar = {"mean": positive, "shape": INVERSE}
+
+    @staticmethod
+    def nodes(mean: Tensor, shape: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Each of the first counts, then ever wider steps that stand for the counts between them."""
+        steps, spread = torch.arange(count, dtype=mean.dtype), (mean + mean.square() / shape).sqrt()
+        low, high = (mean - 7 * spread).relu(), mean + 7 * spread + 10 * mean / shape + 7
+        stretch = (high - low - count).relu() / count**3
+        values, widths = low + steps + stretch * steps**3, 1 + 3 * stretch * steps**2
+        logits = (values + shape).lgamma() - (values + 1).lgamma() - values * (shape / mean).log1p()
+        return values, (logits + widths.log()).softmax(-1)
+
+    def points(self, params: Params, width: int, seed: int) -> Points:
+        values, weights = self.nodes(params["mean"], params["shape"], 256)
+        return Points(values[:, None], weights)
+
+    def distribution(self, params: Params) -> Distribution:
+        logits = (params["mean"] / params["shape"]).log()
+        return distributions.NegativeBinomial(params["shape"], logits=logits, validate_args=False)
+
+    def guess(self, x: np.ndarray, fixed: Known) -> Known:
+        mean = _typical_count(x)
+        return {"mean": mean, "shape": mean**2 / max(middle(x)[1] ** 2 - mean, 0.3 * mean) + 0.3}
 
 
 def _typical_count(x: np.ndarray) -> float:
