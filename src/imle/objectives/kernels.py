@@ -1,6 +1,7 @@
 """Kernels, and the bandwidth that data suggest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from imle.errors import UserError
-from imle.pairwise import kernel_sum
+from imle.pairwise.kernel_sums import kernel_sum, stretched_sum
 
 KernelName = Literal["gaussian", "laplace", "cauchy"]
 
@@ -18,15 +19,38 @@ _PROFILES = {
     "cauchy": lambda squared, gamma: 1 / (squared * gamma**-2 + 1),
 }
 _MEDIAN_SAMPLE = 1000
+_OVERLAP = 1.25  # gaps between nodes in a bandwidth, with which the trapezoid rule errs by 2e-7
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """Of the distance from 0, and for shares also from 1. Within its `floors` of those ends it is linear."""
+
+    floors: tuple[float, ...]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        first, *second = self.floors
+        return _asinh(x / first) - (_asinh((1 - x) / second[0]) if second else 0)
+
+
+def _asinh(x: Tensor) -> Tensor:
+    """Its gradient does not overflow."""
+    x = x.clamp(-1e300, 1e300)
+    return x.clamp(-1e8, 1e8).asinh() + x.sign() * (x.abs().clamp_min(1e8) / 1e8).log()
 
 
 class Kernel:
-    """The mean over the bandwidths γ of exp(-r²/γ²), exp(-r/γ) or 1/(1 + r²/γ²), for r = ‖(x - y) / units‖."""
+    """The mean over the bandwidths γ of exp(-r²/γ²), exp(-r/γ) or 1/(1 + r²/γ²), for r = ‖(x - y) / units‖.
 
-    def __init__(self, name: KernelName, bandwidths: float | Sequence[float], units: Tensor) -> None:
+    With a `warp`, it compares what that makes of x and y.
+    """
+
+    def __init__(
+        self, name: KernelName, bandwidths: float | Sequence[float], units: Tensor, warp: Logarithm | None = None
+    ) -> None:
         if name not in _PROFILES:
             raise UserError(f"there is no kernel {name!r}: choose from {', '.join(_PROFILES)}")
-        self.name, self.units = name, units
+        self.name, self.units, self.warp = name, units, warp
         try:
             self.bandwidths = [float(gamma) for gamma in np.ravel(bandwidths)]
         except ValueError:
@@ -36,7 +60,16 @@ class Kernel:
 
     def mean(self, x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
         """Σ_j w_j k(x_i, y_j), by default with equal weights: (n, d), (m, d) -> (n,)"""
-        return kernel_sum(x / self.units, y / self.units, self.profile, weights)
+        return kernel_sum(self.view(x), self.view(y), self.profile, weights)
+
+    def along(self, x: Tensor, nodes: Tensor, weights: Tensor) -> Tensor:
+        """`mean` over a quadrature's nodes. Where they lie too far apart, as in a long tail, it is spread out."""
+        nodes = self.view(nodes).clamp(-1e150, 1e150)
+        gaps = (_OVERLAP * torch.gradient(nodes[:, 0])[0].abs() / min(self.bandwidths)).clamp_max(1e30)
+        return stretched_sum(self.view(x), nodes, self.profile, weights, (1 + gaps**8) ** (1 / 8))
+
+    def view(self, x: Tensor) -> Tensor:
+        return (self.warp(x) if self.warp else x) / self.units
 
     def profile(self, squared: Any) -> Any:
         first, *others = (_PROFILES[self.name](squared, gamma) for gamma in self.bandwidths)

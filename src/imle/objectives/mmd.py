@@ -13,7 +13,9 @@ def mmd_losses(kernel: Kernel, model: Points | NormalComponents, x: Tensor) -> T
     """ℓ for each row of x: (n, d) -> (n,)"""
     if isinstance(model, NormalComponents):
         return torch.stack([_closed_form(gamma * kernel.units, model, x) for gamma in kernel.bandwidths]).mean(0)
-    return mean_kernel(kernel, model) - 2 * kernel.mean(x, model.values, model.weights)
+    return mean_kernel(kernel, model) - 2 * (kernel.along if model.is_curve else kernel.mean)(
+        x, model.values, model.weights
+    )
 
 
 def mean_kernel(kernel: Kernel, model: Points) -> Tensor:
@@ -21,7 +23,8 @@ def mean_kernel(kernel: Kernel, model: Points) -> Tensor:
     if model.is_random:  # pairing a point with itself would bias it, so one half meets the other
         halves, weights = model.values.chunk(2), [2 * half for half in model.weights.chunk(2)]
         return kernel.mean(halves[0], halves[1], weights[1]) @ weights[0]
-    return (kernel.mean(model.values, model.values, model.weights) * model.weights).sum()
+    mean = kernel.along if model.is_curve else kernel.mean
+    return (mean(model.values, model.values, model.weights) * model.weights).sum()
 
 
 def _closed_form(gammas: Tensor, model: NormalComponents, x: Tensor) -> Tensor:

@@ -36,6 +36,11 @@ def kernel_sum(
     return _Recomputed.apply(queries, candidates, weights, profile, rows)
 
 
+def stretched_sum(queries: Tensor, candidates: Tensor, profile: Profile, weights: Tensor, stretch: Tensor) -> Tensor:
+    """`kernel_sum` for one block of one column, in which each candidate's kernel is that much wider and lower."""
+    return profile(((queries - candidates.T) / stretch).square()) @ (weights / stretch)
+
+
 def _block_sum(x: Tensor, y: Tensor, weights: Tensor, profile: Profile) -> Tensor:
     if x.shape[1] == 1:
         squared = (x - y.T).square()

@@ -187,8 +187,8 @@ class FamilyEstimator(StatisticalEstimator):
         share = expected_share(np.array(len(vector) / count)) if vector is self._vector else 1
         if share and (points := self._expected_rows(vector)):
             expected = replace(objective, data=points)
-            gradients = expected.row_gradients(vector) * points.weights.sqrt().numpy()[:, None]
-            hessian = hessian + share * (expected.hessian(vector) - hessian)
+            gradients = expected.row_gradients(vector) * points.weights.relu().sqrt().numpy()[:, None]
+            hessian = hessian + share * (expected.information(vector) - hessian)
             own = gradients.T @ gradients / (count - len(vector))
             meat = meat + share * (own - meat) * (not self.dependent)
         if self._is_simulated():

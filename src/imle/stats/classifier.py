@@ -59,11 +59,8 @@ class MMDClassifier(ClassifierMixin, RegressionEstimator):
         if getattr(getattr(y, "dtype", None), "ordered", False) and labels[np.argmin(y)] != self.classes_[0]:
             self.classes_, codes = self.classes_[::-1], 1 - codes  # an ordered Categorical says which comes second
         if (count := len(self.classes_)) != 2:
-            found = "one class" if count == 1 else f"{count} classes"
-            raise UserError(f"Only binary classification is supported. {self._target} has {found}")
+            raise UserError(f"Only binary classification is supported. {self._target} has {count} classes")
         cases, trust = repeated(counts.numpy()), np.ones(len(codes))
-        if len(np.unique(codes[cases])) < 2:
-            raise UserError(f"sample_weight leaves {self._target} only one class")
         if self.weigh_covariates:
             # A cloud for each class, or a small class that lies apart would be dropped whole.
             trust = np.maximum(*(leverage_weights(design.standard, cases[codes[cases] == code]) for code in (0, 1)))

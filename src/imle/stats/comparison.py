@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from imle.errors import UserError
 from imle.models.families.family import Counts, Family
-from imle.stats.inputs import FAMILIES, as_family, as_matrix
+from imle.objectives.kernels import median_distance
+from imle.stats.inputs import FAMILIES, as_matrix
 from imle.stats.mmd import MMDEstimator
 
 
@@ -23,39 +25,21 @@ def compare_families(
 
     Args:
         models: by default all that have most rows in their support, and those of counts only for whole numbers.
-        bandwidth: by default the widest that any of them takes by itself.
+        bandwidth: by default the median distance between rows.
     """
-    rows, fits = as_matrix(x), {}
-    if rows.shape[1] > 1 and bandwidth is None:
-        raise UserError("to compare models of several columns, give a bandwidth")
+    rows, table = as_matrix(x), dict[str, list[Any]]()
+    settings = {"free_mass": True, "bandwidth": bandwidth or median_distance(torch.from_numpy(rows))} | settings
     is_whole = np.mean(rows == rows.round()) > 0.5
-    candidates = models or [name for name, kind in FAMILIES.items() if is_whole or not issubclass(kind, Counts)]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the table says who has not converged
-        for model in candidates:
-            name = model if isinstance(model, str) else type(model).__name__
-            name += f" {len(fits) + 1}" * (name in fits)
-            try:
-                fits[name] = MMDEstimator(as_family(model), bandwidth=bandwidth, **{"free_mass": True} | settings).fit(
-                    x
-                )
-            except UserError:
-                if models:
-                    raise
-        common = bandwidth or max((f.bandwidth_ for f in fits.values() if f.converged_), default=None)
-        for fit in (fit for fit in fits.values() if common and fit.bandwidth_ != common):
-            fit.set_params(bandwidth=common).fit(x)
-    if not fits:
-        MMDEstimator(**settings).fit(x)  # to say why
-    table = {
-        name: [
-            fit.mmd() ** 2,
-            fit.mmd() ** 2 + fit.optimism(),
-            len(fit.estimates()),
-            fit.outlier_share_,
-            fit.converged_,
-            fit,
-        ]
-        for name, fit in fits.items()
-    }
+    for model in models or [name for name, kind in FAMILIES.items() if is_whole or not issubclass(kind, Counts)]:
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # the table says who has not converged
+                fit = MMDEstimator(model, **settings).fit(x)
+        except UserError:
+            if models or model == "gaussian":  # which takes any data that can be fitted
+                raise
+            continue
+        name, distance = model if isinstance(model, str) else type(model).__name__, fit.mmd() ** 2
+        row = [distance, distance + fit.optimism(), len(fit.estimates()), fit.outlier_share_, fit.converged_, fit]
+        table[name + f" {len(table) + 1}" * (name in table)] = row
     columns = ["mmd2", "criterion", "parameters", "outlier_share", "converged", "fit"]
     return pd.DataFrame.from_dict(table, "index", columns=columns).sort_values("criterion")

@@ -12,7 +12,7 @@ from torch.distributions.constraints import Constraint
 from imle.errors import UserError
 from imle.models.families.family import CORRELATION, INVERSE, LOCATION, Closed, Params
 
-_NEAR_THE_FOLD, _OFF_THE_FOLD = 50, 1e4
+_OFF_THE_FOLD = 1e4
 INFINITE = 1e6  # what stands for an infinite shape or df
 
 
@@ -74,8 +74,14 @@ class Coordinates:
     def off_the_fold(self, vector: np.ndarray) -> np.ndarray:
         """A new vector if a reciprocal is near 0, where it has no slope, with that a little way off. Else the same."""
         params = self.params(torch.from_numpy(vector))
-        near = [name for name in self.transforms if self.domains[name] is INVERSE and params[name] > _NEAR_THE_FOLD]
+        near = [name for name in self.transforms if self.domains[name] is INVERSE and params[name] > _OFF_THE_FOLD]
         return self.vector(params | {name: params[name].clamp_max(_OFF_THE_FOLD) for name in near}) if near else vector
+
+    def bend(self, vector: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The part of a Hessian that comes from the fold of a reciprocal, and so says nothing about the data."""
+        is_folded = np.repeat([self.domains[name] is INVERSE for name in self.transforms], self.sizes)
+        units, places = self.units.numpy(), self.origin.numpy() + self.units.numpy() * vector
+        return np.diag(np.divide(units * gradient, places, np.zeros_like(vector), where=is_folded))
 
     def move(self, vector: np.ndarray, stretch: np.ndarray) -> None:
         """Makes `vector` the origin, and each coordinate's step `stretch` times as long."""

@@ -37,7 +37,7 @@ def with_indicators(X: Any, states: dict[str, Any]) -> Any:
 def for_each_row(values: Any, count: int, name: str) -> np.ndarray:
     """One number for all rows, or one for each."""
     try:
-        column = as_matrix(np.full(count, values) if np.isscalar(values) else values)
+        column = as_matrix(np.full(count, values) if np.isscalar(values) else np.asarray(values))
     except UserError as error:
         raise UserError(f"{name}: {error}") from error
     if column.shape != (count, 1):

@@ -14,16 +14,16 @@ from torch import Tensor
 
 from imle.errors import UserError
 from imle.models.families.family import Counts, Family, NormalComponents, Params, Points
-from imle.objectives.kernels import Kernel, KernelName, median_distance
+from imle.objectives.kernels import Kernel, KernelName, Logarithm, median_distance, subsample
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.base import FamilyEstimator
-from imle.stats.coordinates import Coordinates
-from imle.stats.minimisers import Descent
+from imle.stats.coordinates import Coordinates, bounds
 from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
-_RESOLVED, _MOST_WIDENINGS = 0.97, 6  # the first is a share of the model
+_PILED = 6  # the median distance over their lower quartile, which for a Gaussian is 2.1
+_BLOCK = 4096  # rows
 _GRID_STEPS = 100  # in a bandwidth or a spread, whichever is less
 
 
@@ -89,52 +89,48 @@ class MMDEstimator(FamilyEstimator):
     def _prepare(self) -> None:
         # No kernel reaches this far, and the squares of markers such as 1e300 would overflow.
         self._x = self._x.clamp(-1e100 * self._spread, 1e100 * self._spread)
-        if self.bandwidth is None:
+        if self.bandwidth is None and (warp := self._logarithm()):
+            self.bandwidth_: Any = median_distance(warp(self._x))
+            self._kernel = Kernel(self.kernel, self.bandwidth_, torch.ones_like(self._spread), warp)
+        elif self.bandwidth is None:
             distance = median_distance(self._x / self._spread, self._family.components)
             self._kernel = Kernel(self.kernel, distance, self._spread)
-            self.bandwidth_: Any = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
+            self.bandwidth_ = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
         else:
             self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
             self.bandwidth_ = self.bandwidth
 
+    def _logarithm(self) -> Logarithm | None:
+        """Where mass piles up at an end of the support, no one bandwidth in the data's units sees all of it."""
+        (low, high), x = bounds(self._family.support), subsample(self._x, _EXACT_VALUES)
+        if low != 0 or isinstance(self._family, Counts) or not ((x > 0) & (x < high)).any():
+            return None
+        inside = x[(x > 0) & (x < high)]
+        if median_distance(self._x) < _PILED * median_distance(self._x, 2):
+            return None
+        return Logarithm((max(inside.min().item(), 1e-290), *[1 - inside.max().item()] * (high == 1)))
+
     def _sets_outliers_aside(self) -> bool:
         return self.bandwidth is None or self._family.has_free_tails if self.free_mass is None else self.free_mass
 
-    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
-        """Where mass piles up at an edge, the median distance is finer than the nodes of the tail: it is widened."""
-        for _ in range(_MOST_WIDENINGS):
-            params, descent, trouble = super()._solve(coordinates, starts)
-            narrowest = min(self._kernel.bandwidths) * self._kernel.units[0].item()
-            if (needed := self._resolution(params)) <= 1.5 * narrowest:
-                return params, descent, trouble
-            if self.bandwidth is not None:
-                break
-            self._kernel, self.bandwidth_ = Kernel(self.kernel, needed / self._spread.item(), self._spread), needed
-            starts = [*starts, self._vector]
-        return params, descent, trouble or f"the bandwidth is too fine for the model's tail: try {needed:.2g}"
-
-    def _resolution(self, params: Params) -> float:
-        """The least bandwidth that the nodes of the quadrature resolve, but in the model's farthest tails."""
-        model = _describe(self._family, self._kernel, self._seed, params, self.n_features_in_)
-        if isinstance(self._family, Counts) or not isinstance(model, Points) or model.is_random:
-            return 0.0
-        values, order = model.values[:, 0].sort()
-        gaps, weights = values.diff().nan_to_num().numpy(), model.weights[order[1:]].numpy()
-        return float(np.quantile(gaps, _RESOLVED, weights=weights, method="inverted_cdf"))
-
     def _expected_rows(self, vector: np.ndarray) -> Points | None:
         params = self._objective.coordinates.params(torch.from_numpy(vector))
-        mass = min(1.0, float(params.pop(MASS, 1)))
+        mass = float(params.pop(MASS, 1))
         if self.n_features_in_ > 1 or (model := self._family.points(params, 1, self._seed)).is_random:
             return None
         far = model.values.new_full((1, 1), 1e100 * self._spread.item())
         return Points(torch.cat([model.values, far]), torch.cat([mass * model.weights, far.new_tensor([1 - mass])]))
 
     def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
-        step = min(min(self._kernel.bandwidths) * self._kernel.units[0], self._spread[0]).item() / _GRID_STEPS
-        data = _gathered(x[:, 0].numpy(), step) if x.shape[1] == 1 and len(x) > _EXACT_VALUES else Points.evenly(x)
+        data, width = Points.evenly(x), min(self._kernel.bandwidths) * self._kernel.units[0].item()
+        if x.shape[1] == 1 and len(x) > _EXACT_VALUES and self._kernel.warp:
+            cells = (self._kernel.view(x)[:, 0] * (10 * _GRID_STEPS / width)).round().numpy()
+            _, first, counts = np.unique(cells, return_index=True, return_counts=True)
+            data = Points(x[first], torch.from_numpy(counts / len(x)))
+        elif x.shape[1] == 1 and len(x) > _EXACT_VALUES:
+            data = _gathered(x[:, 0].numpy(), min(width, self._spread[0].item()) / _GRID_STEPS)
         losses = partial(family_losses, self._family, self._kernel, seed)
-        return Objective(losses, coordinates, data, is_smooth=self.kernel != "laplace")
+        return Objective(losses, coordinates, data, self.kernel != "laplace", _BLOCK if x.shape[1] == 1 else len(x))
 
     def _is_simulated(self) -> bool:
         params = self._objective.coordinates.params(torch.from_numpy(self._vector))
@@ -142,7 +138,10 @@ class MMDEstimator(FamilyEstimator):
         return isinstance(model, Points) and model.is_random
 
     def _facts(self) -> dict[str, str]:
-        facts = {"Kernel": kernel_fact(self.kernel, self.bandwidth_) + " (from the data)" * (self.bandwidth is None)}
+        on = " on the logarithm" * bool(self._kernel.warp)
+        facts = {
+            "Kernel": kernel_fact(self.kernel, self.bandwidth_) + on + " (median heuristic)" * (self.bandwidth is None)
+        }
         return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 

@@ -59,6 +59,10 @@ class Objective:
         """Autograd would miss the curvature that sits in the kinks; a wide step spans many of them."""
         return 1e-4 if self.is_smooth else 0.05
 
+    def information(self, vector: np.ndarray) -> np.ndarray:
+        """The Hessian for a sandwich."""
+        return self.hessian(vector) - self.coordinates.bend(vector, self.loss_and_gradient(vector)[1])
+
     def hessian(self, vector: np.ndarray) -> np.ndarray:
         hessian = self.slopes(lambda at: self.loss_and_gradient(at)[1], vector, self.hessian_step)
         return (hessian + hessian.T) / 2

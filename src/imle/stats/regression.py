@@ -39,6 +39,7 @@ STEP = 0.1  # residual spreads. The solver's first step is this long, and must n
 _PENALTY = 0.6  # for each coefficient, beside the sum of the losses
 _ENOUGH_ROWS = 500  # for each coefficient, with which the penalty would change nothing
 _FARTHEST = 38.0  # of a quantile residual, where float64's probabilities end
+_OVERFIT = 1.6  # a power of n / (n - p), found by simulation. Least squares has 1
 _FREEDOM = 0.6  # of the rows beyond the coefficients: about the efficiency of a robust spread
 
 
@@ -128,15 +129,22 @@ class RegressionEstimator(RegressionResults):
             return torch.ones_like(self._sample.y)
         return torch.from_numpy(self.weights_ / OUTLIER_WEIGHT).clamp(0.03, 1) ** 4
 
+    @property
+    def _overfit(self) -> float:
+        """How many times the noise's variance exceeds that of the residuals."""
+        width = self._basis.shape[1]
+        count = max(width + 1, (self._sample.counts * self._inliers).sum().item())
+        return (count / (count - width)) ** _OVERFIT
+
     @cached_property
     def _covariance(self) -> np.ndarray:
         objective, vector = self._objective, self._solver.off_the_fold(self._vector)
         if self._trouble or not objective:
             return np.full([len(vector)] * 2, np.nan if self._trouble else 0.0)
         if isinstance(objective, RowObjective):
-            return sandwich(
-                *bread_and_meat(objective, vector, self._inliers, self.dependent, vector is not self._vector)
-            )
+            parts = bread_and_meat(objective, vector, self._inliers, self.dependent, vector is not self._vector)
+            factors = np.where(np.arange(len(vector)) < self._basis.shape[1], 1, self._overfit**0.5)
+            return sandwich(*parts) * np.outer(factors, factors)
         terms = objective.row_gradients(vector) / self._sample.counts.sqrt().numpy()[:, None]
         meat = variance_of_sum(terms, self.dependent) * self._cases / (self._cases - self._basis.shape[1])
         return sandwich(objective.hessian(vector), meat)
@@ -167,11 +175,13 @@ class RegressionEstimator(RegressionResults):
         x, y = validate_data(self, X, y, ensure_all_finite=False)
         counts = for_each_row(1 if sample_weight is None else sample_weight, len(x), "sample_weight")
         self.n_samples_, self._cases = len(x), counts.sum()
+        if self.fits == "classifier" and len(pd.unique(y[counts > 0])) == 1:
+            raise UserError(f"Only binary classification is supported. {self._target} has one class")
+        self._columns = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(x.shape[1])]))
         if sample_weight is not None and self._cases <= x.shape[1] + self.fit_intercept:
             raise UserError(
                 f"sample_weight counts cases, and its sum of {self._cases:g} is zero or too few: scale it up"
             )
-        self._columns = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(x.shape[1])]))
         self._terms = {}
         for column in self._columns:
             self._terms.setdefault(column.partition("=")[0], []).append(self._label(column))

@@ -37,7 +37,7 @@ def bread_and_meat(
     params = coordinates.params(torch.from_numpy(vector))
     leverage = leverages(sample, params, inliers)[0].clamp_max(1 - 1e-6)
     share = inliers * (1 if only_expected else torch.from_numpy(expected_share(leverage.numpy())))
-    hessian = over_rows(replace(sample, weights=sample.weights * (1 - share)), coordinates).hessian(vector)
+    hessian = over_rows(replace(sample, weights=sample.weights * (1 - share)), coordinates).information(vector)
     # A fitted residual is smaller than the true one, by the root of 1 - leverage.
     factors = sample.weights * ((1 - share) / (1 - leverage) / sample.counts).sqrt()
     meat = variance_of_sum(objective.row_gradients(vector) * factors.numpy()[:, None], dependent)
@@ -47,7 +47,7 @@ def bread_and_meat(
         parts, imagined = share[rows[row]] * chances.expand_as(values)[row, node], sample[rows[row]]
         expected = over_rows(replace(imagined, y=values[row, node], weights=imagined.weights * parts), coordinates)
         terms = expected.row_gradients(vector) * (imagined.weights * (parts / imagined.counts).sqrt()).numpy()[:, None]
-        hessian, meat = hessian + expected.hessian(vector), meat + terms.T @ terms
+        hessian, meat = hessian + expected.information(vector), meat + terms.T @ terms
     if not only_expected and np.linalg.eigvalsh(hessian)[0] <= 0:
         return bread_and_meat(objective, vector, inliers, dependent, only_expected=True)
     return hessian, meat

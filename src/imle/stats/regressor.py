@@ -43,7 +43,6 @@ REGRESSIONS: dict[str, type[Regression]] = {
     "beta": BetaRegression,
     "binomial": BinomialRegression,
 }
-_OVERFIT = 1.6  # the power of n / (n - p) by which a fit's residual variance falls short. Least squares has 1
 _BANDWIDTH = 2.0  # residual spreads: 91% of the efficiency of least squares
 
 
@@ -173,9 +172,8 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
 
     def _widen(self, eta: Tensor) -> None:
         """Gives the noise back what the coefficients have taken from the residuals."""
-        params, width = self._solver.params(as_float64(self._vector)), self._basis.shape[1]
-        count = max(width + 1, (self._sample.counts * self._inliers).sum().item())
-        widened = self._family.widened(params, (count / (count - width)) ** _OVERFIT, eta)
+        params = self._solver.params(as_float64(self._vector))
+        widened = self._family.widened(params, self._overfit, eta)
         if widened.keys() - self._solver.fixed.keys():
             self._vector = self._solver.vector(params | widened)
             self._weigh(self._closeness(self._sample, params | widened))

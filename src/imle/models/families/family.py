@@ -15,7 +15,8 @@ from imle.errors import UserError
 
 Params = dict[str, Tensor]
 
-_NODES, _REACH = 256, 5.0  # of the quadrature, in standard normal noise
+_NODES, _REACH = 128, 5.0  # of the quadrature, in standard normal noise
+_MOST_COUNTS = 512
 _SOBOL_POINTS = 512  # in each half
 
 
@@ -60,6 +61,7 @@ class Points(NamedTuple):
     values: Tensor  # (m, d)
     weights: Tensor  # (m,), summing to 1
     is_random: bool = False
+    is_curve: bool = False  # whether they are nodes in order along one continuous column
 
     @classmethod
     def evenly(cls, values: Tensor, is_random: bool = False) -> "Points":
@@ -121,7 +123,7 @@ class Family:
         if (dimensions := self.noise_dim(width)) > 1:
             return Points.evenly(self.transform(params, sobol_noise(dimensions, seed)), is_random=True)
         nodes, weights = normal_nodes()
-        return Points(self.transform(params, nodes), weights)
+        return Points(self.transform(params, nodes), weights, is_curve=True)
 
     def normal_components(self, params: Params) -> NormalComponents | None:
         return None
@@ -137,10 +139,10 @@ class Counts(Family):
     support = constraints.nonnegative_integer
 
     def points(self, params: Params, width: int, seed: int) -> Points:
-        return self._support(params, 2 * _NODES)
+        return self._support(params, _MOST_COUNTS)
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
-        values, weights, _ = self._support(params, 2**20)
+        values, weights, *_ = self._support(params, 2**20)
         return values[
             torch.searchsorted(weights.cumsum(0), torch.special.ndtr(noise[:, 0])).clamp_max(len(values) - 1)
         ].round()

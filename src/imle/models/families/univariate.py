@@ -141,6 +141,8 @@ class Beta(Family):
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
+        if min(median, 1 - median) < 0.1 * x.std():  # the mass piles up at an end
+            median, spread = x.mean(), x.std()
         mean = np.clip(median, 1e-6, 1 - 1e-6)
         total = max(mean * (1 - mean) / spread**2 - 1, 0.5)
         total = fixed["alpha"] / mean if "alpha" in fixed else fixed["beta"] / (1 - mean) if "beta" in fixed else total
@@ -226,7 +228,7 @@ class NegativeBinomial(Counts):
         return values, (logits + widths.log()).softmax(-1)
 
     def points(self, params: Params, width: int, seed: int) -> Points:
-        values, weights = self.nodes(params["mean"], params["shape"], 256)
+        values, weights = self.nodes(params["mean"], params["shape"], 128)
         return Points(values[:, None], weights)
 
     def distribution(self, params: Params) -> Distribution:
