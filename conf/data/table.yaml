@@ -13,6 +13,7 @@ data:
   columns: null  # [a,b]; all by default
   exclude: null  # [id,notes]
   target: null  # the columns to model given the others
+  formula: null  # of a regression, in place of those three: y ~ dose * site + offset(log(years))
   kinds: null  # {zip:category}; or number, integer, boolean, date
   missing: null  # error or drop; by default a chain models missing values, and any other model refuses them
   synthetic: false  # whether it is read for a chain. That follows from the model

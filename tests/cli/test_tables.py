@@ -162,3 +162,28 @@ def test_a_stored_fit_of_overdispersed_counts_draws_their_spread(train, tmp_path
     )
     run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=y", "model=poisson")
     assert imle.load(run).sample(4000, 0, {"x": 0.0}).std() == pytest.approx(60**0.5, rel=0.15)
+
+
+def test_a_formula_with_trials_and_weights_is_stored_with_its_run(train, command, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"Dose (mg)": rng.uniform(1, 9, 90), "site": [*"abc"] * 30, "n": 50, "w": rng.integers(1, 3, 90)}
+    )
+    rows["dead"] = rng.binomial(50, rows["Dose (mg)"] / (rows["Dose (mg)"] + 3))
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    formula = "dead ~ scale(log(`dose (mg)`)) + C(site, 'b') + trials(n) + weights(w)"
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", f"data.formula={formula}")
+    new, stored = pd.DataFrame({"Dose (mg)": [3.0], "site": "c", "n": 1000}), imle.load(run)
+    fit = imle.stats.MMDRegressor.from_formula(formula, rows, "binomial")
+    assert stored.summary() == fit.summary()
+    pd.testing.assert_frame_equal(stored.predict_interval(new, mean=True), fit.predict_interval(new, mean=True))
+    assert stored.joint_test("C(site, 'b')") == pytest.approx(fit.joint_test("C(site, 'b')"))
+    assert stored.sample(200, 0, new).mean() == pytest.approx(500, abs=30)
+    assert pd.read_csv(run / "rows.csv")["leverage"].tolist() == pytest.approx(fit.leverages_)
+
+
+def test_a_target_of_zeros_and_ones_gets_a_logistic_fit(train, tmp_path):
+    x, noise = np.random.default_rng(0).logistic(size=(2, 400))
+    pd.DataFrame({"x": x, "y": 1 * (x > noise)}).to_csv(tmp_path / "t.csv", index=False)
+    run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=y")
+    assert imle.load(run).predict_proba({"x": 1.0})[0, 1] == pytest.approx(0.73, abs=0.07)

@@ -18,6 +18,7 @@ KNOWN = [
     ("clayton", {"theta": 2}, 0.5),
     ("gumbel", {"theta": 2}, 0.5),
     ("frank", {"theta": 5.736}, 0.5),
+    ("joe", {"theta": 2}, 2 - np.pi**2 / 6),
 ]
 
 

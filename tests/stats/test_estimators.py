@@ -21,6 +21,10 @@ TRUTHS = {
     "gamma": ({"shape": 3, "rate": 0.01}, stats.gamma(3, scale=100)),
     "beta": ({"alpha": 0.7, "beta": 4}, stats.beta(0.7, 4)),
     "pareto": ({"scale": 2, "shape": 3}, stats.pareto(3, scale=2)),
+    "lognormal": ({"mu": 1, "sigma": 0.7}, stats.lognorm(0.7, scale=np.e)),
+    "weibull": ({"shape": 1.5, "scale": 30}, stats.weibull_min(1.5, scale=30)),
+    "student": ({"loc": 5, "scale": 2, "df": 2}, stats.t(2, 5, 2)),
+    "negative_binomial": ({"mean": 8, "shape": 3}, stats.nbinom(3, 3 / 11)),
     "spike": ({"loc": 7}, stats.dgamma(0.5, 7)),
     "poisson": ({"rate": 50}, stats.poisson(50)),
     "binomial": ({"p": 0.3}, stats.binom(20, 0.3)),
@@ -64,6 +68,31 @@ def test_extreme_parameters(rng, model, truth, distribution):
     assert_near(MMDEstimator(model).fit(distribution.rvs(3000, random_state=rng)), truth)
 
 
+@pytest.mark.parametrize(
+    ("model", "truth", "distribution"),
+    [
+        ("gamma", [0.05, 1], stats.gamma(0.05)),
+        ("beta", [0.05, 2], stats.beta(0.05, 2)),
+        ("beta", [3, 0.1], stats.beta(3, 0.1)),
+        ("weibull", [0.15, 1], stats.weibull_min(0.15)),
+        ("pareto", [1, 0.2], stats.pareto(0.2)),
+    ],
+)
+@pytest.mark.parametrize("n", [1000, 3000])
+def test_mass_that_piles_up_at_an_edge(rng, model, truth, distribution, n):
+    table = MMDEstimator(model).fit(distribution.rvs(n, random_state=rng)).estimates(0.999)
+    assert ((table["lower"] < truth) & (truth < table["upper"]) & (table["std_error"] < table["estimate"])).all(), table
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "x"), [("student", "df", stats.norm()), ("negative_binomial", "shape", stats.binom(20, 0.3))]
+)
+def test_a_parameter_that_may_be_infinite_has_an_open_interval(model, name, x):
+    lower, upper = MMDEstimator(model).fit(x.ppf((np.arange(300) + 0.5) / 300)).conf_int().loc[name]
+    assert 3 < lower < 100
+    assert upper == np.inf
+
+
 def test_newcomb(real_data):
     fit = MMDEstimator("gaussian", bandwidth=3.53553).fit(pd.read_csv(real_data / "tables/newcomb.csv"))
     assert fit.params_ == pytest.approx({"loc": 27.392, "scale": 4.831}, abs=0.001)
@@ -80,7 +109,7 @@ def test_g_and_k(rng):
 @pytest.mark.parametrize("model", ["gaussian", "uniform", "gamma", "poisson"])
 def test_a_free_mass_removes_the_bias_of_heavy_contamination(rng, model):
     truth, distribution = TRUTHS[model]
-    fit = MMDEstimator(model, free_mass=True).fit(np.append(distribution.rvs(4000, random_state=rng), [1e5] * 1000))
+    fit = MMDEstimator(model).fit(np.append(distribution.rvs(4000, random_state=rng), [1e5] * 1000))
     assert_near(fit, truth)
     assert fit.outlier_share_ == pytest.approx(0.2, abs=0.015)
 

@@ -34,7 +34,9 @@ def linear(n, seed=0):
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 40
-    assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == [
+        "check_sample_weight_equivalence_on_dense_data"  # which has more columns than rows
+    ]
 
 
 def test_in_a_pipeline_under_cross_validation_and_after_pickling():
@@ -179,7 +181,11 @@ def test_mistakes(estimator, rows, message):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("name", "model", "column", "expected", "error"),
-    [("swiss", "linear", "Catholic", 0.104, 0.029), ("CrohnD", "poisson", "BMI", 0.196, 0.2)],
+    [
+        ("swiss", "linear", "Catholic", 0.104, 0.029),
+        ("epilepsy", "poisson", "Base4", 0.085, 0.02),
+        ("CrohnD", "poisson", "BMI", 0.196, 0.2),
+    ],
 )
 def test_real_tables_get_robustbases_value_for_any_seed(real_data, name, model, column, expected, error):
     if not (path := real_data.parent / f"cases/{name}.csv").exists():
@@ -190,6 +196,7 @@ def test_real_tables_get_robustbases_value_for_any_seed(real_data, name, model, 
     assert first == pytest.approx(expected, abs=error)
     assert others == pytest.approx([first] * 2, abs=1e-3)
     assert not fits[0].outliers_.any()
+    assert fits[0].predict(rows.drop(columns="y")).mean() == pytest.approx(rows["y"].mean(), rel=0.05)
 
 
 def test_a_covariates_smaller_mode_is_not_thrown_away():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 _PATHS = ("data.path", "data.root", "data.conditions", "distance.network", "evaluation.features", "init")
 _NAMES = ("data.columns", "data.exclude", "data.target", "data.missing_marks", "data.kinds", "evaluation.target")
-_TEXTS = ("data.separator", "data.decimal", "data.sheet", "hydra.run.dir", "hydra.sweep.dir", "trust")
+_TEXTS = ("data.formula", "data.separator", "data.decimal", "data.sheet", "hydra.run.dir", "hydra.sweep.dir", "trust")
 _ITEM = r"""'[^']*'|"[^"]*"|[^,\s][^,]*"""
 
 

@@ -143,7 +143,8 @@ def _tidy(config: DictConfig, is_family: bool) -> None:
         for name in ("kind", "recipe", *(_OF_NETWORKS if is_family else ["intervals"])):
             config.pop(name, None)
         config.model.pop("recipe", None)
-        if fixed := config.model.pop("fixed", None) if is_family else None:
+        fixed = config.model.pop("fixed", None) if is_family else None
+        if fixed and _unresolved(fixed) != {"trials": None}:
             config.estimator.fixed = fixed
         if is_family and (pairs := config.estimator.pop("pairs", None)) is not None:
             config.estimator.estimator = {True: "hat", False: "tilde"}.get(pairs, pairs)

@@ -13,18 +13,19 @@ from PIL.Image import Image
 
 from imle.cli.family_estimators import build_family_estimator
 from imle.cli.job import Job
+from imle.data.columns import name_key
 from imle.data.schema import Column, Schema
 from imle.data.splits import Splits, Table
 from imle.errors import UserError
 from imle.models.condition import Condition
 from imle.models.families.family import Fitted, Frozen
-from imle.models.families.regression import FittedRegression, linear_predictor
+from imle.models.families.regression import FittedRegression
 from imle.report.page import write_report
-from imle.report.plots import as_picture, fit_over_data, samples_over_data, shows_examples
-from imle.report.regression import beside_classical
+from imle.report.plots import as_picture, fit_over_data, samples_over_data, shows_examples, with_examples
+from imle.report.regression import beside_classical, has_classical_fit
 from imle.report.scores import inert
 from imle.runs.build import call
-from imle.runs.fitted import save_fitted
+from imle.runs.fitted import save_fitted, with_categories
 from imle.runs.folder import RunFolder, write_scores
 from imle.stats import MMDClassifier, MMDCopula
 from imle.stats.coordinates import as_float64
@@ -49,10 +50,11 @@ def run_family_job(job: Job, splits: Splits) -> float:
     call(check_level, {"level": level}, "intervals")
     remote, schema = job.dashboard(splits), splits.schema.as_written()
     estimator: Any = build_family_estimator(config, schema)
-    data = _as_frames(table, schema) if table else (splits.schema.decode(splits.train[:]).numpy(),)
+    formula = config["data"].get("formula")
+    data = _as_frames(table, schema, formula) if table else (splits.schema.decode(splits.train[:]).numpy(),)
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the summary says the same
-        estimator.fit(*data)
+        (estimator.fit_formula if formula else estimator.fit)(*data)
     summary = estimator.summary(level)
     scores = {"seconds": time.perf_counter() - started, "converged": int(estimator.converged_), "loss": estimator.loss_}
     for name, row in estimator.estimates(level).iterrows():
@@ -83,8 +85,11 @@ def run_family_job(job: Job, splits: Splits) -> float:
     return estimator.loss_
 
 
-def _as_frames(table: Table, schema: Schema) -> tuple[Any, ...]:
-    """The arguments of `fit`."""
+def _as_frames(table: Table, schema: Schema, formula: str | None) -> tuple[Any, ...]:
+    """The arguments of `fit`, or of `fit_formula`."""
+    if formula:
+        whole = Schema.of_columns(schema.all_columns)
+        return formula, with_categories(whole, whole.values(table.frame))
     if not schema.given:
         return (pd.DataFrame(schema.values(table.frame), columns=schema.value_names, copy=False),)
     response = table.frame[schema.columns[0].name]
@@ -106,21 +111,33 @@ def _of_family(estimator: Any, data: np.ndarray, schema: Schema, folder: RunFold
     return Results(model, schema, figures, tables)
 
 
-def _of_regression(
-    estimator: Any, table: Table, schema: Schema, folder: RunFolder, x: pd.DataFrame, y: pd.Series
-) -> Results:
-    name = schema.columns[0].name
+def _of_regression(estimator: Any, table: Table, schema: Schema, folder: RunFolder, x: Any, y: Any) -> Results:
+    assert schema.given is not None
+    given, roles, target = schema.given, {}, schema.columns[0]
+    if formula := estimator.formula_:
+        (x, _, roles), y = formula.covariates(y, to_fit=True), formula.responses(y)
+        needed = {*map(name_key, formula.columns(to_fit=False))}
+        given = Schema.of_columns([column for column in given.columns if name_key(column.name) in needed])
+        target = target if name_key(target.name) == name_key(y.name) else Column(y.name)
     if isinstance(estimator, MMDClassifier):  # its samples say whether a row is of the second class
         second = estimator.classes_[1]
-        name, y = f"{name}={second if schema.columns[0].levels else format(second, 'g')}", (y == second).astype(float)
-        schema = replace(schema, columns=(Column(name, "integer"),))
+        target = Column(f"{target.name}={second if isinstance(second, str) else format(second, 'g')}", "integer")
+        y = (y == second).astype(float)
     params = {key: as_float64(value) for key, value in estimator.params_.items()}
-    model = FittedRegression(estimator.regression_, params, Condition(x.shape[1:]))
+    model = FittedRegression(estimator.regression_, params, Condition(given.shape))
     rows = pd.DataFrame({"row": range(len(y))} | ({} if table.lines is None else {"line": table.lines}))
-    fitted = model.regression.mean(linear_predictor(params, as_float64(x.to_numpy()))).numpy()
-    rows = rows.assign(observed=y, fitted=fitted, weight=estimator.weights_, outlier=estimator.outliers_)
-    picture = beside_classical(model, x, y.rename(name), estimator.outliers_, estimator.fit_intercept)
-    return Results(model, schema, {"regression": picture}, {folder.rows_file: rows})
+    rows = rows.assign(
+        observed=y, fitted=y - estimator.residuals_, weight=estimator.weights_, outlier=estimator.outliers_
+    )
+    rows = rows.assign(quantile_residual=estimator.quantile_residuals_, leverage=estimator.leverages_)
+    figures = {"residuals": with_examples(as_picture(estimator.plot()))}
+    if has_classical_fit(model.regression) and not roles:
+        figures["regression"] = beside_classical(
+            model, x, y.rename(target.name), estimator.outliers_, estimator.fit_intercept
+        )
+    return Results(
+        model, replace(schema, shape=(1,), columns=(target,), given=given), figures, {folder.rows_file: rows}
+    )
 
 
 def _even_samples(model: Fitted) -> torch.Tensor:

@@ -48,7 +48,8 @@ def implied_by(
         _check_exists(str(draft.data.path))
     if "kind" not in typed and ("data" in replaced or not chosen["kind"]):
         chosen["kind"] = _look(draft, "kind") or "points"
-    is_table, has_target = chosen["kind"] == "table", draft.data.get("target") is not None
+    has_formula = chosen["data"] == "table" and "data" not in replaced and bool(draft.data.get("formula"))
+    is_table, has_target = chosen["kind"] == "table", has_formula or draft.data.get("target") is not None
     if not (
         chosen["model"]
         or is_table
@@ -62,6 +63,10 @@ def implied_by(
     target = draft.get("model", {}).get("_target_") or preset(f"model/{chosen['model'] or 'gaussian'}")["_target_"]
     # Images take networks, which spares loading torch to see.
     family = None if chosen["kind"] == "images" else _family(target, has_target, implied)
+    if has_formula and not family:
+        raise UserError("a formula is for a regression, such as model=linear: give a network data.target")
+    if family and family.fitted_as == "regression" and chosen["model"] == "binomial":
+        implied.settings["model.fixed.trials"] = "null"  # the formula has each row's
     chosen["model"] = chosen["model"] or ("gaussian" if family else "mlp" if is_table else "residual")
     if chosen["model"] == "mlp" and not (family or chosen["kind"] == "images"):
         chosen["model"] = _in_place_of_mlp(draft, chosen, typed, replaced)
@@ -164,4 +169,9 @@ def look_at_data(settings: str, question: str) -> Any:
         return splits.schema.is_wide and not any(column.levels for column in splits.schema.columns)
     if question == "kind":
         return "images" if splits.schema.is_image else "table" if splits.table else "points"
-    return "logistic" if splits.schema.columns[0].kind in ("category", "boolean") else "linear"
+    if "trials(" in (formula := json.loads(settings).get("formula") or ""):
+        return "binomial"
+    target = splits.schema.columns[0]
+    is_flag = splits.table is not None and splits.table.frame[target.name].isin([0, 1]).all()
+    is_plain = "(" not in formula.partition("~")[0]
+    return "logistic" if is_plain and (is_flag or target.kind in ("category", "boolean")) else "linear"

@@ -65,7 +65,7 @@ class Expression:
 
         try:
             with np.errstate(all="ignore"):
-                return value(self._tree)
+                return _finite(value(self._tree))
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise UserError(f"{self.text}: {error}") from error
 
@@ -105,6 +105,12 @@ def as_category(values: Any, state: dict[str, Any], reference: Any = None) -> pd
     if found.isna().any():
         raise UserError(f"a category is missing, first in row {found.isna().argmax()}")
     return found.set_categories(state["levels"])
+
+
+def _finite(values: Any) -> Any:
+    if isinstance(values, np.ndarray) and values.ndim == 1 and (is_bad := ~np.isfinite(values)).any():
+        raise ValueError(f"it is missing or infinite in {is_bad.sum():,} rows, first row {is_bad.argmax()}")
+    return values
 
 
 def _label(level: Any) -> str:

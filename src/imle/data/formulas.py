@@ -16,6 +16,7 @@ from imle.data.expressions import Expression, as_category
 from imle.errors import UserError
 
 MOST_COLUMNS = 2000
+_ANY = "any other column"
 
 
 class Covariates(NamedTuple):
@@ -65,7 +66,8 @@ class Formula:
         return list(dict.fromkeys(name for factor in factors for name in factor.columns))
 
     def responses(self, rows: pd.DataFrame) -> pd.Series:
-        return pd.Series(self.response.evaluate(lambda name: _find(rows, name), self.states), name=self.response.text)
+        values = self.response.evaluate(lambda name: _find(rows, name), self.states)
+        return pd.Series(values, name=self.response.text)
 
     def covariates(self, rows: Any, to_fit: bool = False) -> Covariates:
         rows, roles = pd.DataFrame(rows), dict[str, np.ndarray]()
@@ -97,6 +99,12 @@ class Formula:
 
     def _wanted_roles(self, to_fit: bool) -> list[Expression]:
         return [factor for factor in self._roles if to_fit or factor.role != "weights"]
+
+
+def columns_of(text: str) -> tuple[list[str], list[str] | None]:
+    """Those of the response, and the others that a formula reads: None if it takes them all."""
+    formula = Formula(text, [_ANY])
+    return formula.response.columns, None if _ANY in (others := formula.columns(to_fit=True)) else others
 
 
 def check_width(count: int) -> None:

@@ -44,6 +44,7 @@ def table(
     synthetic: bool = False,
     like: Schema | None = None,
     format_1: bool = False,
+    formula: str | None = None,
 ) -> Splits:
     """A family is fitted to all rows. For a network about 80% train, and 10% each validate and test.
 
@@ -51,6 +52,7 @@ def table(
         path: CSV or TSV as people save them, .xlsx, Parquet or .npy; or a DataFrame.
         columns, exclude: names, in any letter case; all named columns by default. Those of an .npy are x0, x1, …
         target: the columns to model, given the others.
+        formula: a regression's, which then says what the target and the columns are.
         kinds: for columns whose kind is not to be found from their cells.
         missing, totals: what to do about rows with a missing value, and about a row that is the sum of the others.
         synthetic: read it for a `Chain`, which models categories and missing values, and never sees identifiers; or
@@ -61,6 +63,12 @@ def table(
     The other arguments are a `Dialect`'s.
     """
     dialect = Dialect(separator, decimal, header, quotes, day_first, match_case, listed(missing_marks), sheet)
+    if formula:
+        if target is not None or columns is not None:
+            raise UserError("a formula names its own columns: leave out data.target and data.columns")
+        from imle.data.formulas import columns_of
+
+        target, columns = columns_of(formula)
     targets, known = listed(target), like.all_columns if like else ()
     set_kinds = {str(name): kind for name, kind in dict(kinds or {}).items()}
     wanted = {column.name: column.kind for column in known} or dict.fromkeys(targets + listed(columns)) | set_kinds

@@ -184,6 +184,8 @@ class Sampler:
     @cached_property
     def _measured(self) -> tuple[tuple[int, ...], int]:
         """The shape of a sample, and the most values that a layer makes for one."""
+        if shape := getattr(self.model, "sample_shape", None):
+            return shape, self.latent_dim
         sizes = [self.latent_dim]
 
         def count(_module: nn.Module, _inputs: object, output: object) -> None:

@@ -10,23 +10,38 @@ from matplotlib.figure import Figure
 from PIL.Image import Image
 from sklearn import linear_model
 
-from imle.models.families.regression import FittedRegression, GammaRegression, Logistic, PoissonRegression, Regression
+from imle.models.families.regression import (
+    FittedRegression,
+    GammaRegression,
+    Linear,
+    Logistic,
+    PoissonRegression,
+    Regression,
+)
 from imle.report.plots import DATA, SAMPLES, as_picture, axis_labels, with_examples
 
 _CLASSICAL = "#1f6f9f"
 _MOST_FITTED, _MOST_DRAWN = 100_000, 5000  # rows
 
 
+def has_classical_fit(model: Regression) -> bool:
+    return isinstance(model, Linear | PoissonRegression | GammaRegression | Logistic)
+
+
 def beside_classical(
     model: FittedRegression, x: pd.DataFrame, y: pd.Series, outliers: np.ndarray, fit_intercept: bool
 ) -> Image:
-    """For one covariate, both curves over the data. For more, the data against each fit's predictions."""
+    """For one covariate, both curves over the data. For more, the data against each fit's predictions.
+
+    Outliers that lie far out are drawn at the edge, so that they leave the rest their room.
+    """
     covariate, response = axis_labels([x.columns[0], str(y.name)], 2)
     rows = np.random.default_rng(0).permutation(len(x))[:_MOST_FITTED]
     values, observed, outliers = x.to_numpy()[rows], y.to_numpy()[rows], outliers[rows]
     name, classical = _classical_fit(model.regression, values, observed, fit_intercept)
     robust = model.params["coef"].numpy(), model.params["intercept"].item()
     values, observed, outliers = values[:_MOST_DRAWN], observed[:_MOST_DRAWN], outliers[:_MOST_DRAWN]
+    heights = _drawn_in(observed, outliers)
     is_single = values.shape[1] == 1
     figure = Figure(figsize=(7 if is_single else 10, 4.6), layout="constrained")
     axes = figure.subplots(1, 1 if is_single else 2, sharey=True, squeeze=False)[0]
@@ -34,18 +49,30 @@ def beside_classical(
         [("MMD", SAMPLES, robust), (name, _CLASSICAL, classical)]
     ):
         axis, places = axes[index % len(axes)], values[:, 0] if is_single else values @ coef + intercept
+        is_beyond, places = (heights != observed) | (places != _drawn_in(places, outliers)), _drawn_in(places, outliers)
         if index < len(axes):
-            axis.scatter(places[~outliers], observed[~outliers], 14, DATA, lw=0, label="data" * (not index))
-            marked = "outliers, by MMD" * (not index)
-            axis.scatter(places[outliers], observed[outliers], 36, "black", marker="x", lw=1.2, label=marked)
+            for kind, is_shown, style in (
+                ("data", ~outliers, {"s": 14, "c": DATA, "lw": 0}),
+                ("outliers, by MMD", outliers & ~is_beyond, {"s": 36, "c": "black", "marker": "x", "lw": 1.2}),
+                ("outliers beyond the axes", is_beyond, {"s": 36, "c": "black", "marker": "d", "lw": 0}),
+            ):
+                axis.scatter(
+                    places[is_shown], heights[is_shown], label=kind * int(is_shown.any() and not index), **style
+                )
             axis.set(xlabel=covariate if is_single else f"linear predictor of {label}", ylabel=response * (not index))
             limits = axis.get_ylim()
         grid = np.linspace(places.min(), places.max(), 200)
         eta = torch.from_numpy(grid * coef[0] + intercept if is_single else grid)
         axis.plot(grid, model.regression.mean(eta), color=colour, lw=2, label=label)
         axis.set_ylim(limits)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=5 - 2 * is_single, frameon=False)
     return with_examples(as_picture(figure))
+
+
+def _drawn_in(values: np.ndarray, outliers: np.ndarray) -> np.ndarray:
+    rest = values if outliers.all() else values[~outliers]
+    room = np.ptp(rest) or np.inf
+    return values.clip(rest.min() - room, rest.max() + room)
 
 
 def _classical_fit(model: Regression, x: np.ndarray, y: np.ndarray, fit_intercept: bool) -> tuple[str, Any]:

@@ -1,10 +1,14 @@
 """Saving and restoring a fitted family or regression, whose checkpoint holds its parameters by name."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
-from imle.data.schema import Schema
+import torch
+from torch import Tensor
+
+from imle.data.schema import Column, Schema
 from imle.errors import UserError
 from imle.models.families.family import Family, Fitted, Frozen
 from imle.models.families.regression import FittedRegression, Regression
@@ -29,8 +33,8 @@ class FittedRun(DataSampler):
         if name.startswith("_") or name == "estimator":
             raise AttributeError(name)
         found = getattr(self.estimator, name)
-        is_given_rows = name in ("predict", "predict_proba", "decision_function")
-        return (lambda X: found(self._covariates(X))) if is_given_rows else found
+        is_given_rows = name in ("predict", "predict_proba", "decision_function", "predict_interval")
+        return (lambda X, *more, **named: found(self._covariates(X), *more, **named)) if is_given_rows else found
 
     def _covariates(self, X: Any) -> Any:
         import pandas as pd
@@ -39,7 +43,23 @@ class FittedRun(DataSampler):
         values = pd.DataFrame(self.condition_values(X))
         if values.shape[1] != self.schema.given.size:
             raise UserError(f"give a DataFrame with the columns {', '.join(map(str, self.schema.given.columns))}")
+        values.index = X.index if isinstance(X, pd.DataFrame) else values.index
+        if self.estimator.formula_:
+            return with_categories(self.schema.given, values.to_numpy()).set_index(values.index)
         return values.set_axis(self.schema.given.value_names, axis=1)
+
+
+def with_categories(schema: Schema, values: Any) -> Any:
+    """A DataFrame for a formula, in which all but categories are plain numbers."""
+    return replace(schema, columns=tuple(c if c.levels else Column(c.name) for c in schema.columns)).frame(values)
+
+
+def _through(formula: Mapping[str, Any], given: Schema, conditions: Tensor) -> tuple[Tensor, dict[str, Any]]:
+    from imle.data.formulas import Formula
+    from imle.stats.inputs import as_matrix
+
+    x, _, roles = Formula(**formula).covariates(with_categories(given, conditions.numpy(force=True)))
+    return torch.from_numpy(as_matrix(x)), roles
 
 
 def is_family(kind: object) -> bool:
@@ -74,5 +94,7 @@ def restore_fitted(kind: Any, settings: dict[str, Any], config: dict[str, Any], 
         )
 
     if isinstance(family, Regression):
-        return FittedRun(FittedRegression(family, params, stored_condition(stored)), schema, restore)
+        formula = stored["results"].get("formula")
+        read = partial(_through, formula, schema.given) if formula and schema.given else None
+        return FittedRun(FittedRegression(family, params, stored_condition(stored), read), schema, restore)
     return FittedRun(Fitted(family, params, schema.size), schema, restore)

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
-from torch.distributions.constraints import positive
+from torch.distributions.constraints import positive, unit_interval
 
 from imle.errors import UserError
 from imle.models.families.family import Family, Fitted, Params, Points
@@ -149,7 +149,9 @@ class FamilyEstimator(StatisticalEstimator):
             raise UserError("every parameter is fixed, so there is nothing to fit")
         if self._sets_outliers_aside():
             domains, guesses = {**domains, MASS: positive}, [{**guess, MASS: 1.0} for guess in guesses]
-        coordinates = Coordinates(domains, fixed, guesses[0], torch.from_numpy(np.median(some, axis=0)), self._spread)
+        centre = torch.from_numpy(np.median(some, axis=0))
+        centre = centre.minimum(1 - centre) if self._family.support is unit_interval else centre  # from the nearer end
+        coordinates = Coordinates(domains, fixed, guesses[0], centre, self._spread)
         if (free := sum(coordinates.sizes)) > self._most_free:
             raise UserError(f"this model has {free:,} free values; the limit is {self._most_free:,}. Use fewer columns")
         if len(rows) <= free:

@@ -15,7 +15,7 @@ from imle.stats.design import Design, leverage_weights
 _BISQUARE = 1.5476  # spreads: the reach at which its mean is 1/2 for normal residuals
 _CUT, _KEPT_SPREAD = 3.0, 0.9866  # spreads, and the standard deviation of a normal variable cut there
 _SMOOTH = 4.685  # spreads: the bisquare's reach at 95% efficiency
-_MOST_LEVERAGE = 0.25  # of the rows
+_MOST_FAR, _MOST_OFF = 0.32, 0.25  # shares of the rows: far from the core, and also off its fit
 _LOOSE = 1.3  # times the spread that the model itself gives
 _ROWS, _SCREENING_ROWS = 2000, 300
 _SUBSETS, _FINALISTS = 200, 5
@@ -66,8 +66,9 @@ def _start(whole: "_Rows", design: Design, cases: np.ndarray, trust: np.ndarray,
     candidates = rows.refine(candidates, 12)
     # A cluster of leverage points would win the choice, so they get a say only if the core does not object.
     best, spread = core.settle(candidates)
-    # So many far rows off its fit are likelier a second group than mistakes, and the core must then object strongly.
-    is_group = ((rows.residuals(best)[0][0].abs() > _CUT * spread) & ~is_core).double().mean() > _MOST_LEVERAGE
+    # So many far rows are likelier a second group than mistakes, and the core must then object strongly.
+    is_off = rows.residuals(best)[0][0].abs() > _CUT * spread
+    is_group = (is_off & ~is_core).double().mean() > _MOST_OFF or (~is_core).double().mean() > _MOST_FAR
     # Counts that vary more than the model allows make far rows look wrong, so a fit that heeds them comes first.
     is_loose = spread > _LOOSE * model.least_spread > 0
     test = (width, 0.001) if is_group else (1, 0.001 if is_loose else 0.05)

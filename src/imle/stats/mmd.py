@@ -108,7 +108,7 @@ class MMDEstimator(FamilyEstimator):
         inside = x[(x > 0) & (x < high)]
         if median_distance(self._x) < _PILED * median_distance(self._x, 2):
             return None
-        return Logarithm((max(inside.min().item(), 1e-290), *[1 - inside.max().item()] * (high == 1)))
+        return Logarithm((max(inside.min().item(), 1e-290), *[max(1 - inside.max().item(), 1e-9)] * (high == 1)))
 
     def _sets_outliers_aside(self) -> bool:
         return self.bandwidth is None or self._family.has_free_tails if self.free_mass is None else self.free_mass

@@ -40,6 +40,7 @@ _PENALTY = 0.6  # for each coefficient, beside the sum of the losses
 _ENOUGH_ROWS = 500  # for each coefficient, with which the penalty would change nothing
 _FARTHEST = 38.0  # of a quantile residual, where float64's probabilities end
 _OVERFIT = 1.6  # a power of n / (n - p), found by simulation. Least squares has 1
+_JITTER_SEED = 86_028_121  # not one that a user's simulated data would share
 _FREEDOM = 0.6  # of the rows beyond the coefficients: about the efficiency of a robust spread
 
 
@@ -80,9 +81,6 @@ class RegressionEstimator(RegressionResults):
         if "trials" in roles | given and self.fits == "classifier":
             raise UserError("for successes among several trials, use the binomial model")
         y, self.fit_intercept = parsed.responses(rows), parsed.has_intercept and self.fit_intercept
-        for name, values in [(y.name, y), *x.items()]:
-            if (is_bad := values.isna() | values.isin([np.inf, -np.inf])).any():
-                raise UserError(f"{name} is missing or infinite in {is_bad.sum():,} rows, first row {is_bad.argmax()}")
         self.fit(x, y, **roles, **given)
         self.formula_, self._terms = parsed, {name: [*map(self._label, own)] for name, own in terms.items()}
         return self
@@ -99,7 +97,7 @@ class RegressionEstimator(RegressionResults):
         with np.errstate(all="ignore"):
             below, above = law.logcdf(y), law.logsf(y)
             if hasattr(law.dist, "pmf"):
-                share, step = np.random.default_rng(0).random(len(y)), law.logpmf(y.round())
+                share, step = np.random.default_rng(_JITTER_SEED).random(len(y)), law.logpmf(y.round())
                 below = np.logaddexp(law.logcdf(y.round() - 1), step + np.log(share))
                 above = np.logaddexp(law.logsf(y.round()), step + np.log1p(-share))
             return np.where(below < above, ndtri_exp(below), -ndtri_exp(above)).clip(-_FARTHEST, _FARTHEST)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy.special import ndtri
 
 _MOST_DRAWN, _NAMED, _LINEAR = 5000, 5, 4
@@ -28,9 +29,16 @@ def residual_figure(rows: pd.DataFrame) -> Figure:
         ends = rows[name].agg(["min", "max"])
         axis.plot(ends, ends * (name == "normal"), color="#d1495b", lw=1)
         axis.set(xlabel=label, xscale="log" if name == "leverage" else "linear")
+    is_narrow = rows["leverage"].max() < 30 * rows["leverage"].min()
+    axes[2].xaxis.set(major_locator=LogLocator(subs=(1, 2, 5) if is_narrow else (1,)), major_formatter="{x:g}")
+    axes[2].xaxis.set_minor_formatter("")
     axes[0].set_yscale("symlog", linthresh=_LINEAR, linscale=2)
     ticks = np.array([-30, -10, -4, -2, 0, 2, 4, 10, 30])
-    shown = min(-3, 1.2 * rows["residual"].min()), max(3, 1.2 * rows["residual"].max())
+    shown = [
+        side * max(3, far * (1.7 if far > _LINEAR else 1.1))
+        for side in (-1, 1)
+        for far in [(side * rows["residual"]).max()]
+    ]
     axes[0].set(yticks=ticks, yticklabels=map(str, ticks), ylim=shown, ylabel="quantile residual")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure

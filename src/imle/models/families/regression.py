@@ -306,6 +306,7 @@ class FittedRegression(Frozen):
     """
 
     latent_dim = 1
+    sample_shape = (1,)  # or it would be found from a row of zeros, whose logarithm a formula may take
 
     def __init__(
         self,

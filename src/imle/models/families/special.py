@@ -17,7 +17,7 @@ class _Differenced(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, function: Callable[..., np.ndarray], *arguments: Tensor) -> Tensor:
         context.function, context.values = function, [argument.numpy(force=True) for argument in arguments]
-        return torch.from_numpy(function(*context.values))
+        return torch.from_numpy(np.asarray(function(*context.values)))
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
