@@ -1,6 +1,6 @@
 """How often 95% intervals cover the truth, for every regression and family, with default settings.
 
-python benchmarks/intervals.py [--runs 300] [--models linear gamma …]
+python benchmarks/intervals.py [--runs 200] [--models linear gamma …]
 
 A cell has the least and the greatest coverage of any parameter, among the fits that converged, and the share of the
 others if there are any. A tenth of the rows may be outliers: responses far from the rest, or labels that are flipped.
@@ -34,7 +34,11 @@ REGRESSIONS = {
     "binomial": ("binomial", -1, [], lambda eta: stats.binom(40, expit(eta)), lambda y: 0 * y + 40),
     "logistic": ("logistic", 0, [], lambda eta: stats.bernoulli(expit(eta)), lambda y: 1 - y),
 }
-DESIGNS = {"": (), ", 9 columns": ("linear",), ", categories of 1, 2 and 3 rows": ("linear", "poisson", "gamma")}
+DESIGNS = {
+    "": (),
+    ", 9 columns": ("linear",),
+    ", categories of 1, 2 and 3 rows": ("linear", "poisson", "gamma", "logistic"),
+}
 FAMILIES = {
     "gaussian": ([2, 3], stats.norm(2, 3)),
     "cauchy": ([2, 3], stats.cauchy(2, 3)),
@@ -95,7 +99,7 @@ def cell(found):
 
 
 parser = command_line(__doc__)
-parser.add_argument("--runs", type=int, default=sized(300, 1))
+parser.add_argument("--runs", type=int, default=sized(200, 1))
 parser.add_argument("--models", nargs="+", default=sized([""], ["linear", "gaussian"]), help="starts of rows' names")
 parser.add_argument("--first-seed", type=int, default=10_000, help="tune on others than the default")
 arguments = parser.parse_args()

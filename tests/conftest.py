@@ -25,6 +25,10 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk through the libraries' millions of objects
 
 
+def pytest_unconfigure():
+    gc.unfreeze()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and item.get_closest_marker("real_gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -24,7 +24,7 @@ from imle.stats.minimisers import Descent, best_start, descend, why_not_converge
 from imle.stats.objective import Objective
 from imle.stats.results import StatisticalEstimator
 from imle.stats.starts import match_quantiles
-from imle.stats.uncertainty import expected_share, normal_estimates, sandwich, sandwich_method, variance_of_sum
+from imle.stats.uncertainty import expected_share, freedom, normal_estimates, sandwich, sandwich_method, variance_of_sum
 
 _START_ROWS = 2000
 _SIMULATION_DRAWS = 10
@@ -166,11 +166,7 @@ class FamilyEstimator(StatisticalEstimator):
         values, covariance = normal_estimates(
             self._objective.coordinates, self._vector, self._covariance, self._columns
         )
-        return Wald(values, sandwich_method(self.dependent), covariance, self._freedom)
-
-    @property
-    def _freedom(self) -> float:
-        return self.n_samples_ - len(self._vector)
+        return Wald(values, sandwich_method(self.dependent), covariance, freedom(self.n_samples_, len(self._vector)))
 
     @cached_property
     def _covariance(self) -> np.ndarray:

@@ -30,7 +30,7 @@ from imle.stats.objective import Objective
 from imle.stats.regression_errors import bread_and_meat, leverages
 from imle.stats.regression_objectives import RowObjective, Sample, over_pairs, over_rows, penalised
 from imle.stats.regression_results import RegressionResults
-from imle.stats.uncertainty import normal_estimates, sandwich, sandwich_method, variance_of_sum
+from imle.stats.uncertainty import freedom, normal_estimates, sandwich, sandwich_method, variance_of_sum
 
 OUTLIER_WEIGHT = 0.1  # a row with less is an outlier: by default, a residual of over 3.7 standard deviations
 
@@ -41,7 +41,6 @@ _ENOUGH_ROWS = 500  # for each coefficient, with which the penalty would change 
 _FARTHEST = 38.0  # of a quantile residual, where float64's probabilities end
 _OVERFIT = 1.6  # a power of n / (n - p), found by simulation. Least squares has 1
 _JITTER_SEED = 86_028_121  # not one that a user's simulated data would share
-_FREEDOM = 0.6  # of the rows beyond the coefficients: about the efficiency of a robust spread
 
 
 class RegressionEstimator(RegressionResults):
@@ -155,8 +154,8 @@ class RegressionEstimator(RegressionResults):
         table.index = ["intercept", *map(self._label, self._columns), *table.index[1 + len(self._columns) :]]
         dropped, first = [1 + column for column in self._dropped], 0 if self.fit_intercept else 1
         table.iloc[dropped, 1] = covariance[dropped] = covariance[:, dropped] = np.nan
-        freedom = max(1, _FREEDOM * (self._cases - self._basis.shape[1]))
-        return Wald(table[first:], sandwich_method(self.dependent), covariance[first:, first:], freedom)
+        left = freedom(self._cases, self._basis.shape[1])
+        return Wald(table[first:], sandwich_method(self.dependent), covariance[first:, first:], left)
 
     def _label(self, column: str) -> str:
         return f"coef[{column}]" if column in ("intercept", *self._family.domains) else column

@@ -25,6 +25,11 @@ def expected_share(leverage: np.ndarray) -> np.ndarray:
     return ((PRIOR_ROWS * leverage / (PRIOR_ROWS * leverage + 1 - leverage) - 0.05) / 0.95).clip(0, 1)
 
 
+def freedom(rows: float, fitted: int) -> float:
+    """Of Student's t. A robust spread is about as steady as a classical one of 0.6 times the rows."""
+    return max(1, 0.6 * (rows - fitted))
+
+
 def variance_of_sum(terms: np.ndarray, dependent: bool = False) -> np.ndarray:
     """From the terms (n, p), in their order."""
     terms = terms - terms.mean(0)
