@@ -51,8 +51,9 @@ class Expression:
             if name == "C":
                 return as_category(value(first), states.setdefault(ast.unparse(node), {}), *map(value, others), **named)
             if name not in _LEARNED:
-                (only,) = [first, *others, *named]
-                return _PLAIN.get(name, np.positive)(number(only))
+                if others or named:
+                    raise TypeError(f"{name} takes one argument")
+                return _PLAIN.get(name, np.positive)(number(first))
             state = states.setdefault(ast.unparse(node), {})
             result = TRANSFORMS[name](number(first), *map(value, others), **named, _state=state)
             state |= _without_numpy(state)

@@ -37,14 +37,14 @@ class Trees:
         taught, tested = is_taught & ~np.isnan(y), ~is_taught & ~np.isnan(y)
         is_category, truth = np.delete(self.is_category, target), y[tested]
         classes, counts = np.unique(truth, return_counts=True)
-        if len(classes) < 2 or not taught.any():
+        if len(classes) < 2 or not (count := int(taught.sum())):
             return {}
         if not (self.is_category[target] or len(classes) == 2):
-            trees = _trees(HistGradientBoostingRegressor, is_category, taught.sum()).fit(x[taught], y[taught])
+            trees = _trees(HistGradientBoostingRegressor, is_category, count).fit(x[taught], y[taught])
             return {"utility_r2": float(r2_score(truth, trees.predict(x[tested])))}
         scores = []
         for level in classes[np.argsort(-counts, stable=True)][: min(_MOST_CLASSES, len(classes) - 1)]:
-            trees = _trees(HistGradientBoostingClassifier, is_category, taught.sum()).fit(x[taught], y[taught] == level)
+            trees = _trees(HistGradientBoostingClassifier, is_category, count).fit(x[taught], y[taught] == level)
             scores.append(roc_auc_score(truth == level, trees.decision_function(x[tested])))
         return {"utility_auc": float(np.mean(scores))}
 

@@ -104,4 +104,4 @@ def column_spreads(points: Tensor) -> Tensor:
 def subsample(points: Tensor, count: int) -> Tensor:
     if len(points) <= count:
         return points
-    return points[np.random.default_rng(0).choice(len(points), count, replace=False)]
+    return points[torch.from_numpy(np.random.default_rng(0).choice(len(points), count, replace=False))]

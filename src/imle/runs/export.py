@@ -40,7 +40,7 @@ def export_model(sampler: DataSampler, path: Path) -> None:
         raise UserError(f"cannot export to {path.name}: end the name in .onnx or .pt2")
     if isinstance(sampler, FittedRun):
         raise UserError("only networks are exported: a family's parameters are in the run's metrics.json")
-    plain, example = sampler.model.eval().to(memory_format=torch.contiguous_format), sampler.blank_inputs(2)  # type: ignore[call-overload]
+    plain, example = sampler.model.eval().to(memory_format=torch.contiguous_format), sampler.blank_inputs(2)
     sampler.decode(*example)  # or what a schema works out on first use would be cached from the tracer's stand-ins
     if numbers := label_numbers(sampler):
         plain, example = _ByNumber(plain, numbers), (example[0], example[1] + numbers[0])

@@ -126,7 +126,7 @@ class MMDEstimator(FamilyEstimator):
         if x.shape[1] == 1 and len(x) > _EXACT_VALUES and self._kernel.warp:
             cells = (self._kernel.view(x)[:, 0] * (10 * _GRID_STEPS / width)).round().numpy()
             _, first, counts = np.unique(cells, return_index=True, return_counts=True)
-            data = Points(x[first], torch.from_numpy(counts / len(x)))
+            data = Points(x[torch.from_numpy(first)], torch.from_numpy(counts / len(x)))
         elif x.shape[1] == 1 and len(x) > _EXACT_VALUES:
             data = _gathered(x[:, 0].numpy(), min(width, self._spread[0].item()) / _GRID_STEPS)
         losses = partial(family_losses, self._family, self._kernel, seed)

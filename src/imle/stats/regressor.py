@@ -144,13 +144,10 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
             # A model that is too narrow would follow the mode of these skewed counts, and not their mean.
             self._family = model = NegativeBinomialRegression()
             self._note(f"{self._target} varies more than a Poisson count, so it is fitted as negative binomial")
-        fixed, gamma = (
-            checked_fixed(self.fixed, model.domains),
-            self.bandwidth if not is_default else _BANDWIDTH * spread,
-        )
-        objective = ConditionalMMD(
-            model, Kernel(self.kernel, gamma if spread or not is_default else 1, torch.ones(1)), is_default
-        )
+        fixed, gamma = checked_fixed(self.fixed, model.domains), self.bandwidth
+        gamma = _BANDWIDTH * spread if gamma is None else gamma
+        kernel = Kernel(self.kernel, 1 if is_default and not spread else gamma, torch.ones(1))
+        objective = ConditionalMMD(model, kernel, is_stabilised=is_default)
         if spread:
             coef = design.balance((slopes * (residuals < 3 * spread) * (counts / counts.mean()).sqrt()).numpy(), coef)
         is_weighed = is_default if self.weigh_covariates is None else self.weigh_covariates

@@ -4,14 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import lightning
 from lightning.pytorch.callbacks import Timer
 
 from imle.errors import UserError
-
-Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -68,5 +66,5 @@ def seconds_left(trainer: lightning.Trainer) -> float:
     return math.inf if remaining is None else remaining
 
 
-def callback_of(trainer: lightning.Trainer, kind: type[Kind]) -> Kind | None:
+def callback_of[Kind](trainer: lightning.Trainer, kind: type[Kind]) -> Kind | None:
     return next((callback for callback in getattr(trainer, "callbacks", []) if isinstance(callback, kind)), None)

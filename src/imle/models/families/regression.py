@@ -319,6 +319,6 @@ class FittedRegression(Frozen):
         self.regression, self.condition, self.read = regression, condition, read
 
     def forward(self, latents: Tensor, conditions: Tensor) -> Tensor:
-        x, roles = self.read(conditions) if self.read else (conditions.double(), {})
+        x, roles = self.read(conditions) if self.read else (conditions.double(), dict[str, Any]())
         eta = linear_predictor(self.params, x) + torch.as_tensor(roles.get("offset", 0))
         return with_trials(self.regression, roles.get("trials")).draw(eta, self.params, latents[:, 0].double())[:, None]

@@ -34,7 +34,7 @@ class Encoder(nn.Module):
             channels, sides = 8 * width, []
         self.layers.append(nn.Linear(channels * math.prod(sides), code_size))
         self.layers.append(nn.BatchNorm1d(code_size, affine=False))
-        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers.to(memory_format=torch.channels_last)
 
     def forward(self, examples: Tensor) -> Tensor:
         return self.layers((examples - self.offset) / self.scale).float()

@@ -73,7 +73,7 @@ class ResidualGenerator(Generator):
         if condition and is_image(condition.shape):
             self.guides.extend(nn.Conv2d(condition.shape[0] * patch**2, size, 3, padding=1) for size in channels)
         self.bias = nn.Parameter(torch.zeros(shape[0], 1, 1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def pyramid(self, latents: Tensor, conditions: Tensor | None = None) -> list[Tensor]:
         """The image at every stage, the smallest first."""
