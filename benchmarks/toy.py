@@ -18,7 +18,7 @@ from PIL import Image
 
 HERE = Path(__file__).resolve().parent
 FORKS = multiprocessing.get_context("forkserver")  # importing takes longer than most of the scripts
-HELPERS = ("toy", "measure", "peers", "table_peers")
+HELPERS = ("toy", "measure", "peers", "table_peers", "simulators")
 RUNS = {"mnist": "", "labels": "condition=label", "sharp": "condition=low_resolution"}
 ARGUMENTS = {
     "ablation": "photos",

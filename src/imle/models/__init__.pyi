@@ -1,3 +1,4 @@
+from .families.black_box import BlackBox as BlackBox
 from .families.copulas import Copula as Copula
 from .families.gaussian import Gaussian as Gaussian
 from .families.gaussian import GaussianMixture as GaussianMixture

@@ -1,5 +1,6 @@
 """Estimators in scikit-learn's style, for models of a few parameters."""
 
+from imle.models.families.black_box import BlackBox
 from imle.models.families.gaussian import GaussianMixture
 from imle.models.families.simulator import Simulator
 from imle.stats.bayes import MMDBayes, MMDPosteriorBootstrap
@@ -13,6 +14,7 @@ from imle.stats.regressor import MMDRegressor
 from imle.stats.two_samples import mmd_test
 
 __all__ = [
+    "BlackBox",
     "GaussianMixture",
     "IMLEEstimator",
     "KSEstimator",

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributions.constraints import positive, unit_interval
 
 from imle.errors import UserError
+from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Family, Fitted, Params, Points
 from imle.models.families.simulator import Simulator
 from imle.objectives.kernels import column_spreads, subsample
@@ -41,12 +42,13 @@ class FamilyEstimator(StatisticalEstimator):
 
     def fit(self, X: Any, y: None = None) -> Self:
         """X is (rows,) or (rows, columns): an array, a list, a Series or a DataFrame. It is never changed."""
-        rows, names = as_matrix(X), column_names(X)
+        rows, names = self._as_rows(X), column_names(X)
         self._forget()
         self.n_samples_, self.n_features_in_ = rows.shape
         self._names, self._is_vector = names, np.ndim(X) == 1
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+        self._row_shape = tuple(np.shape(X)[1:])
         self._family, self._x = self._read(rows), self._view(rows)
         self._spread = column_spreads(subsample(self._x, 50 * _START_ROWS))
         rng = np.random.default_rng(self.random_state)
@@ -72,15 +74,20 @@ class FamilyEstimator(StatisticalEstimator):
     def score(self, X: Any, y: None = None) -> float:
         """Minus the mean loss on X, so that higher is better. Compare it only under the same loss."""
         check_is_fitted(self)
-        data = Points.evenly(self._view(self._checked(as_matrix(X))))
+        data = Points.evenly(self._view(self._checked(self._as_rows(X))))
         return -replace(self._objective, data=data).loss(self._vector)
 
     def _sample(self, model: Fitted, n: int, random_state: int | np.random.Generator | None) -> Any:
         noise = np.random.default_rng(random_state).standard_normal((n, model.latent_dim))
         samples = model(torch.from_numpy(noise)).numpy()
+        if len(shape := getattr(self, "_row_shape", ())) > 1:
+            return samples.reshape(n, *shape)
         if self._is_vector:
             return pd.Series(samples[:, 0], name=self._names[0]) if self._names else samples[:, 0]
         return pd.DataFrame(samples, columns=self._names) if self._names else samples
+
+    def _as_rows(self, X: Any) -> np.ndarray:
+        return as_matrix(X)
 
     def _checked(self, rows: np.ndarray) -> np.ndarray:
         if rows.shape[1] != self.n_features_in_:
@@ -98,7 +105,7 @@ class FamilyEstimator(StatisticalEstimator):
         """The parameters, the way to them, and why it has not converged, if so."""
         self._objective = self._make_objective(coordinates, self._x, self._seed)
         rough = self._objective
-        if len(rough.data.values) > _START_ROWS:
+        if len(rough.data.values) > _START_ROWS and len(starts) > 1:
             rough = replace(rough, data=Points.evenly(subsample(self._x, _START_ROWS)))
         first = best_start(rough, starts)
         descent = descend(self._objective, first.vector)
@@ -131,7 +138,7 @@ class FamilyEstimator(StatisticalEstimator):
 
     @property
     def _columns(self) -> list[str]:
-        return [str(name) for name in self._names or range(self._x.shape[1])]
+        return [str(name) for name in self._names or range(self.n_features_in_)]
 
     def _starts(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[Coordinates, list[np.ndarray]]:
         domains = self._family.domains_for(rows.shape[1])
@@ -139,7 +146,7 @@ class FamilyEstimator(StatisticalEstimator):
         if len(rows) < (fewest := max(3, len(domains) - len(fixed) + 1, self._family.components)):
             raise UserError(f"too few rows: this model needs at least {fewest}, and the data have {len(rows)}")
         for name, is_constant in zip(self._columns, (rows == rows[0]).all(0), strict=True):
-            if is_constant:
+            if is_constant and (rows.shape[1] == 1 or not isinstance(self._family, Simulator | BlackBox)):
                 raise UserError(
                     f"{f'column {name}' if rows.shape[1] > 1 else 'the sample'} is constant: there is no spread to fit"
                 )
@@ -166,7 +173,9 @@ class FamilyEstimator(StatisticalEstimator):
         values, covariance = normal_estimates(
             self._objective.coordinates, self._vector, self._covariance, self._columns
         )
-        return Wald(values, sandwich_method(self.dependent), covariance, freedom(self.n_samples_, len(self._vector)))
+        return Wald(
+            values, sandwich_method(self._is_dependent), covariance, freedom(self.n_samples_, len(self._vector))
+        )
 
     @cached_property
     def _covariance(self) -> np.ndarray:
@@ -181,14 +190,14 @@ class FamilyEstimator(StatisticalEstimator):
         if objective.data.values is not self._x:  # one column, gathered on a grid
             grid, x = objective.data.values[:, 0].numpy(), self._x[:, 0].numpy()
             gradients = np.stack([np.interp(x, grid, column) for column in gradients.T], 1)
-        hessian, meat = self._hessian, variance_of_sum(gradients, self.dependent) / count / (count - len(vector))
+        hessian, meat = self._hessian, self._meat(gradients)
         share = expected_share(np.array(len(vector) / count)) if vector is self._vector else 1
         if share and (points := self._expected_rows(vector)):
             expected = replace(objective, data=points)
             gradients = expected.row_gradients(vector) * points.weights.relu().sqrt().numpy()[:, None]
             hessian = hessian + share * (expected.information(vector) - hessian)
             own = gradients.T @ gradients / (count - len(vector))
-            meat = meat + share * (own - meat) * (not self.dependent)
+            meat = meat + share * (own - meat) * (not self._is_dependent)
         if self._is_simulated():
             redrawn = (
                 self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
@@ -196,6 +205,15 @@ class FamilyEstimator(StatisticalEstimator):
             )
             meat = meat + np.cov([other.loss_and_gradient(vector)[1] for other in redrawn], rowvar=False)
         return sandwich(hessian, meat)
+
+    @property
+    def _is_dependent(self) -> bool:
+        return self.dependent
+
+    def _meat(self, gradients: np.ndarray) -> np.ndarray:
+        """The covariance of their mean."""
+        count, width = gradients.shape
+        return variance_of_sum(gradients, self._is_dependent) / count / (count - width)
 
     def _expected_rows(self, vector: np.ndarray) -> Points | None:
         """Data as the fit expects them, where that can be said."""

@@ -1,9 +1,10 @@
 """Posteriors from the MMD in place of the likelihood."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -78,19 +79,28 @@ class MMDPosteriorBootstrap(_Posterior):
         bandwidth: float | Sequence[float] | None = None,
         fixed: Mapping[str, Any] | None = None,
         free_mass: bool | None = None,
+        lags: int = 0,
+        replicates: bool = False,
+        summaries: Callable[[Any], Any] | None = None,
+        simulations: int | None = None,
+        n_jobs: int | None = None,
+        store: str | Path | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.model, self.draws, self.kernel, self.bandwidth = model, draws, kernel, bandwidth
         self.fixed, self.free_mass, self.random_state = fixed, free_mass, random_state
+        self.lags, self.replicates, self.summaries = lags, replicates, summaries
+        self.simulations, self.n_jobs, self.store = simulations, n_jobs, store
 
     def _posterior(self, rng: np.random.Generator) -> tuple[list[Params], str | None]:
         objective, draws, is_simulated = self._objective, [], self._is_simulated()
         # Rows that were gathered in one point weigh what they would together.
         counts = len(self._x) * objective.data.weights.numpy()
+        run = round(len(self._x) ** 0.5) if self._is_dependent else self._points_a_row  # which keep one weight
         for draw in range(self.draws):
             if is_simulated:
                 objective = self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
-            weights = torch.from_numpy(rng.standard_gamma(counts))
+            weights = torch.from_numpy(rng.standard_gamma(counts[::run]).repeat(run)[: len(counts)])
             weighted = replace(objective, data=Points(objective.data.values, weights / weights.sum()))
             vector = follow(weighted, self._vector, None if self._trouble else self._hessian)
             draws.append(objective.coordinates.free(vector))
@@ -126,11 +136,19 @@ class MMDBayes(_Posterior):
         bandwidth: float | Sequence[float] | None = None,
         fixed: Mapping[str, Any] | None = None,
         free_mass: bool | None = None,
+        lags: int = 0,
+        replicates: bool = False,
+        summaries: Callable[[Any], Any] | None = None,
+        simulations: int | None = None,
+        n_jobs: int | None = None,
+        store: str | Path | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.model, self.prior, self.eta, self.draws = model, prior, eta, draws
         self.kernel, self.bandwidth = kernel, bandwidth
         self.fixed, self.free_mass, self.random_state = fixed, free_mass, random_state
+        self.lags, self.replicates, self.summaries = lags, replicates, summaries
+        self.simulations, self.n_jobs, self.store = simulations, n_jobs, store
 
     def _posterior(self, rng: np.random.Generator) -> tuple[list[Params], str | None]:
         fitted, count = self._objective.coordinates.params(torch.from_numpy(self._vector)), len(self._vector)

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from imle.errors import UserError
 from imle.models.families import built_in
+from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Counts, Family
 from imle.models.families.simulator import Simulator
 
 FAMILIES: dict[str, type[Family]] = {
     name: kind
     for name, kind in built_in(Family).items()
-    if kind.fitted_as == "family" and kind not in (Counts, Simulator)
+    if kind.fitted_as == "family" and kind not in (Counts, Simulator, BlackBox)
 }
 
 
@@ -24,8 +25,10 @@ def as_family(model: str | Family) -> Family:
     if isinstance(model, Family):
         return model
     if callable(model):
-        raise UserError("wrap your function with its starting values: Simulator(function, {'name': value})")
-    return named(model, FAMILIES, ", or pass a Simulator")()
+        raise UserError(
+            "wrap your function: BlackBox(function, bounds={'name': (low, high)}), or Simulator if it is in torch"
+        )
+    return named(model, FAMILIES, ", or pass a Simulator or a BlackBox")()
 
 
 def named[Kind](model: object, kinds: Mapping[str, Kind], advice: str = "") -> Kind:

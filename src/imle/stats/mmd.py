@@ -1,8 +1,10 @@
 """Minimum-MMD estimation (Briol et al., 2019; Chérief-Abdellatif and Alquier, 2022)."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +15,24 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from imle.errors import UserError
+from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Counts, Family, NormalComponents, Params, Points
+from imle.models.families.simulator import Simulator
 from imle.objectives.kernels import Kernel, KernelName, Logarithm, median_distance, subsample
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.base import FamilyEstimator
-from imle.stats.coordinates import Coordinates, bounds
+from imle.stats.coordinates import Coordinates, as_float64, bounds
+from imle.stats.emulation import Budget, Emulation
+from imle.stats.inputs import as_family, as_matrix
+from imle.stats.minimisers import Descent
 from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
+from imle.stats.verdicts import why_untrusted
+from imle.stats.views import View
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
 _PILED = 6  # the median distance over their lower quartile, which for a Gaussian is 2.1
+_SHARES = 0.35, 0.7, 1.4  # of the median distance, for a black box
 _BLOCK = 4096  # rows
 _GRID_STEPS = 100  # in a bandwidth or a spread, whichever is less
 
@@ -36,7 +46,7 @@ class MMDEstimator(FamilyEstimator):
     """The parameters that minimise the maximum mean discrepancy to the data. Outliers have bounded influence.
 
     Args:
-        model: a family's name, such as "gaussian", or a `GaussianMixture` or `Simulator`.
+        model: a family's name, such as "gaussian", or a `GaussianMixture`, `Simulator` or `BlackBox`.
         kernel: "gaussian" exp(-r²/γ²), "laplace" exp(-r/γ) or "cauchy" 1/(1 + r²/γ²).
         bandwidth: γ in the data's units, or several to average the kernel over. By default it is the median
             distance between rows, after each column is divided by its robust spread.
@@ -45,6 +55,16 @@ class MMDEstimator(FamilyEstimator):
             Otherwise it spreads out to shed the outliers' share. By default, unless a bandwidth is given.
         dependent: whether rows are a series, whose standard errors must allow for autocorrelation.
         random_state: for the starts and for a simulator's noise.
+
+    For a `Simulator` or a `BlackBox`:
+        lags: the rows are one series, and each is compared together with so many before it.
+        replicates: with lags, each row is a short series of its own. So is each of data (series, steps, columns).
+        summaries: a function of all the rows, which gives a row for each. It applies before the lags.
+
+    For a `BlackBox`:
+        simulations: how many, each as large as the data. By default 600, and more for over four parameters.
+        n_jobs: of joblib, whose `parallel_config` can also send them to a cluster.
+        store: a file that keeps them as they finish, so that the same fit can take them up again.
 
     >>> MMDEstimator("gaussian").fit([1.9, 2.0, 2.3, 1.7, 2.1, 50.0]).params_["loc"]  # doctest: +ELLIPSIS
     2.0...
@@ -59,14 +79,24 @@ class MMDEstimator(FamilyEstimator):
         fixed: Mapping[str, Any] | None = None,
         free_mass: bool | None = None,
         dependent: bool = False,
+        lags: int = 0,
+        replicates: bool = False,
+        summaries: Callable[[Any], Any] | None = None,
+        simulations: int | None = None,
+        n_jobs: int | None = None,
+        store: str | Path | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.model, self.kernel, self.bandwidth, self.free_mass = model, kernel, bandwidth, free_mass
         self.fixed, self.dependent, self.random_state = fixed, dependent, random_state
+        self.lags, self.replicates, self.summaries = lags, replicates, summaries
+        self.simulations, self.n_jobs, self.store = simulations, n_jobs, store
 
     def mmd(self) -> float:
         """The distance between the fit and the data. With several columns its cost is quadratic in the rows."""
         check_is_fitted(self)
+        if self._emulation:
+            return max(0.0, self.loss_ + self._emulation.features(self._x).mean(0).square().sum().item()) ** 0.5
         return max(0.0, self.loss_ + mean_kernel(self._kernel, self._objective.data).item()) ** 0.5
 
     def optimism(self) -> float:
@@ -74,8 +104,13 @@ class MMDEstimator(FamilyEstimator):
         return float(np.trace(self._hessian @ self._covariance))
 
     def goodness_of_fit(self, draws: int = 199, random_state: int | None = 0) -> GoodnessOfFit:
-        """Tests that the data come from the family, by refitting it to `draws` samples of the fit."""
+        """Tests that the data come from the family, by refitting it to `draws` samples of the fit.
+
+        A black box has the simulations of its fit in their place.
+        """
         check_is_fitted(self)
+        if self._emulation:
+            return GoodnessOfFit(*map(float, self._emulation.goodness_of_fit()))
         if self.dependent or draws < 1:
             raise UserError("the parametric bootstrap needs independent rows, and at least one draw")
         rng, observed, simulated = np.random.default_rng(random_state), self.mmd(), []
@@ -86,6 +121,66 @@ class MMDEstimator(FamilyEstimator):
                 simulated.append(0.0 if is_constant else clone(self).fit(sample).mmd())
         return GoodnessOfFit(observed**2, (1 + sum(distance >= observed for distance in simulated)) / (1 + draws))
 
+    def simulated(self) -> list[np.ndarray]:
+        """Of a black box: the rows of the 20 simulations that lie nearest to the estimate."""
+        check_is_fitted(self)
+        return self._emulation.nearest if self._emulation else []
+
+    def _as_rows(self, X: Any) -> np.ndarray:
+        has_steps = isinstance(self.model, Simulator | BlackBox) and np.ndim(X) == 3
+        return as_matrix(np.reshape(X, (len(X), -1)) if has_steps else X)
+
+    def _read(self, rows: np.ndarray) -> Family:
+        family, are_series = as_family(self.model), self.replicates or len(self._row_shape) > 1
+        self._seen = View(self._row_shape, self.lags, are_series, self.summaries, isinstance(family, Simulator))
+        self._emulation: Emulation | None = None
+        if (self.lags or self.summaries) and not isinstance(family, BlackBox):
+            if not isinstance(family, Simulator):
+                raise UserError("lags and summaries are for a simulator. For a family, there is dependent=True")
+            family = copy(family)
+            family.view, family.is_series = self._seen, self._seen.is_one_series
+        return family
+
+    def _view(self, rows: np.ndarray) -> Tensor:
+        if not (points := self._seen(torch.from_numpy(rows))).isfinite().all():
+            raise UserError("the data's summaries hold NaN or infinity")
+        return points
+
+    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
+        if not isinstance(self._family, BlackBox):
+            params, descent, trouble = super()._solve(coordinates, starts)
+            if isinstance(self._family, Simulator):
+                redraw = lambda draw: self._make_objective(coordinates, subsample(self._x, 2000), self._seed + draw)  # noqa: E731
+                trouble = why_untrusted(redraw, self._vector, self._hessian) or trouble
+            return params, descent, trouble
+        rows, budget = (self.n_samples_, self.n_features_in_), Budget(self.simulations, self.n_jobs, self.store)
+        self._emulation = Emulation(
+            self._family, coordinates, self._seen, self._kernel, rows, self._x, budget, self._seed
+        )
+        self._emulation.centre(coordinates)
+        if note := self._emulation.note():
+            self._note(note)
+        self.failures_ = [(self._emulation.params(place), why) for place, why in self._emulation.failures]
+        params, descent, trouble = super()._solve(coordinates, [np.zeros_like(starts[0])])
+        if doubt := self._emulation.trouble():  # the solver may then have left the region that the emulator knows
+            params = {
+                name: as_float64(value)
+                for name, value in self._emulation.params(self._emulation.homed.step.place).items()
+            }
+        return params, descent, doubt or trouble
+
+    @property
+    def _is_dependent(self) -> bool:
+        return self.dependent or self._seen.is_one_series
+
+    @property
+    def _points_a_row(self) -> int:
+        return 1 if self._seen.is_one_series else len(self._x) // self.n_samples_
+
+    def _meat(self, gradients: np.ndarray) -> np.ndarray:
+        meat = super()._meat(gradients.reshape(-1, self._points_a_row, gradients.shape[1]).mean(1))
+        return self._emulation.widened(meat, self._objective, self._vector) if self._emulation else meat
+
     def _prepare(self) -> None:
         # No kernel reaches this far, and the squares of markers such as 1e300 would overflow.
         self._x = self._x.clamp(-1e100 * self._spread, 1e100 * self._spread)
@@ -94,8 +189,9 @@ class MMDEstimator(FamilyEstimator):
             self._kernel = Kernel(self.kernel, self.bandwidth_, torch.ones_like(self._spread), warp)
         elif self.bandwidth is None:
             distance = median_distance(self._x / self._spread, self._family.components)
-            self._kernel = Kernel(self.kernel, distance, self._spread)
-            self.bandwidth_ = (self._kernel.bandwidths[0] * self._spread).squeeze().numpy()[()]
+            shares = _SHARES if isinstance(self._family, BlackBox) else (1,)
+            self._kernel = Kernel(self.kernel, [share * distance for share in shares], self._spread)
+            self.bandwidth_ = (distance * self._spread).squeeze().numpy()[()]
         else:
             self._kernel = Kernel(self.kernel, self.bandwidth, torch.ones_like(self._spread))
             self.bandwidth_ = self.bandwidth
@@ -116,12 +212,18 @@ class MMDEstimator(FamilyEstimator):
     def _expected_rows(self, vector: np.ndarray) -> Points | None:
         params = self._objective.coordinates.params(torch.from_numpy(vector))
         mass = float(params.pop(MASS, 1))
-        if self.n_features_in_ > 1 or (model := self._family.points(params, 1, self._seed)).is_random:
+        if (
+            self.n_features_in_ > 1
+            or self._emulation
+            or (model := self._family.points(params, 1, self._seed)).is_random
+        ):
             return None
         far = model.values.new_full((1, 1), 1e100 * self._spread.item())
         return Points(torch.cat([model.values, far]), torch.cat([mass * model.weights, far.new_tensor([1 - mass])]))
 
     def _make_objective(self, coordinates: Coordinates, x: Tensor, seed: int) -> Objective:
+        if self._emulation:
+            return self._emulation.objective(coordinates, x, seed)
         data, width = Points.evenly(x), min(self._kernel.bandwidths) * self._kernel.units[0].item()
         if x.shape[1] == 1 and len(x) > _EXACT_VALUES and self._kernel.warp:
             cells = (self._kernel.view(x)[:, 0] * (10 * _GRID_STEPS / width)).round().numpy()
@@ -133,6 +235,8 @@ class MMDEstimator(FamilyEstimator):
         return Objective(losses, coordinates, data, self.kernel != "laplace", _BLOCK if x.shape[1] == 1 else len(x))
 
     def _is_simulated(self) -> bool:
+        if self._emulation:
+            return True
         params = self._objective.coordinates.params(torch.from_numpy(self._vector))
         model = _describe(self._family, self._kernel, self._seed, params, self.n_features_in_)
         return isinstance(model, Points) and model.is_random
@@ -142,6 +246,12 @@ class MMDEstimator(FamilyEstimator):
         facts = {
             "Kernel": kernel_fact(self.kernel, self.bandwidth_) + on + " (median heuristic)" * (self.bandwidth is None)
         }
+        if self._emulation:
+            facts["Simulations"] = f"{self._emulation.count:,}"
+        if self.lags:
+            facts["Series"] = (
+                f"{'one' if self._seen.is_one_series else 'each row'}, with {self.lags} lag{'s' * (self.lags > 1)}"
+            )
         return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 

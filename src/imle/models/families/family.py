@@ -179,7 +179,7 @@ class Fitted(Frozen):
 
     def __init__(self, family: Family, params: Params, width: int) -> None:
         super().__init__(params)
-        self.family, self.latent_dim = family, family.noise_dim(width)
+        self.family, self.latent_dim, self.sample_shape = family, family.noise_dim(width), (width,)
 
     def forward(self, latents: Tensor) -> Tensor:
         return self.family.transform(self.params, latents.double())

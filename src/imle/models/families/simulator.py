@@ -37,20 +37,28 @@ class Simulator(Family):
             if name not in start or np.min(start[name]) <= 0:
                 raise UserError(f"{name} is listed as positive, so `start` must give it a positive value")
         self.function, self.start, self.positive, self.dimensions = function, start, positive, noise_dim
+        self.view: Callable[[Tensor], Tensor] | None = None  # what a fit compares of its rows
+        self.is_series = False
 
     def domains_for(self, width: int) -> Mapping[str, Constraint]:
         params = {
             name: torch.tensor(value, dtype=torch.float64, requires_grad=True) for name, value in self.start.items()
         }
         noise = sobol_noise(self.dimensions, 0)
-        with torch.enable_grad():
-            samples = self.transform(params, noise)
+        try:
+            with torch.enable_grad():
+                samples = self.transform(params, noise)
+        except (RuntimeError, TypeError) as error:
+            advice = "If it is not written in torch, fit it as a BlackBox"
+            raise UserError(f"the simulator raised {type(error).__name__}: {error!s:.200}\n{advice}") from error
         if samples.shape != (len(noise), width):
             raise UserError(
                 f"the simulator gives shape {tuple(samples.shape)}, where ({len(noise)}, {width}) is needed"
             )
         if not samples.requires_grad:
-            raise UserError("the simulator's samples have no gradient in its parameters: write it in torch")
+            raise UserError(
+                "the simulator's samples have no gradient in its parameters: write it in torch, or fit it as a BlackBox"
+            )
         return {name: constraints.positive if name in self.positive else constraints.real for name in self.start}
 
     def noise_dim(self, width: int) -> int:
@@ -58,11 +66,23 @@ class Simulator(Family):
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         samples = torch.as_tensor(self.function(params, noise.clone()), dtype=torch.float64)
-        return samples[:, None] if samples.ndim == 1 else samples
+        return samples[:, None] if samples.ndim == 1 else samples.flatten(min(1, samples.ndim - 1))
 
     def points(self, params: Params, width: int, seed: int) -> Points:
         # Not by quadrature even in one dimension: the function need not be smooth in the noise.
-        return Points.evenly(self.transform(params, sobol_noise(self.dimensions, seed)), is_random=True)
+        if not self.view:
+            return Points.evenly(self.transform(params, sobol_noise(self.dimensions, seed)), is_random=True)
+        rng, halves = torch.Generator().manual_seed(seed), []
+        for noise in sobol_noise(self.dimensions, seed).chunk(2):
+            # Successive Sobol points are far from independent.
+            noise = (
+                torch.randn(2 * len(noise), self.dimensions, generator=rng, dtype=noise.dtype)
+                if self.is_series
+                else noise
+            )
+            points = self.view(self.transform(params, noise))
+            halves.append(points[torch.randperm(len(points), generator=rng)[: len(noise)]])
+        return Points.evenly(torch.cat(halves), is_random=True)
 
     def starts(self, x: np.ndarray, fixed: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Mapping[str, Any]]:
         yield self.start
