@@ -1,5 +1,6 @@
-"""Scientists' models that have no gradient, with their true parameters, their bounds and the settings that they need."""
+"""Models that have no gradient, with their true parameters and their bounds."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ def queue(params, n, rng):
 def ricker(params, n, rng):
     sizes, size = [], 1.0
     for shock in np.exp(params["log_r"] + params["sigma"] * rng.normal(size=n + 50)).tolist():
-        sizes.append(size := shock * size * 2.718281828459045**-size)
+        sizes.append(size := shock * size * math.exp(-size))
     return rng.poisson(params["phi"] * np.array(sizes[50:]))
 
 
@@ -47,6 +48,7 @@ class Problem(NamedTuple):
     simulate: object
     parameters: dict  # the truth, and the bounds
     lags: int = 0
+    summaries: object = None
 
     @property
     def truth(self):
@@ -66,7 +68,7 @@ class Problem(NamedTuple):
 PROBLEMS = {
     "negative_binomial": Problem(negative_binomial, {"mean": (8, 0.5, 30), "size": (3, 0.3, 20)}),
     "queue": Problem(queue, {"least": (1, 0, 10), "range": (4, 0, 10), "rate": (0.2, 0.02, 1 / 3)}, 1),
-    "ricker": Problem(ricker, {"log_r": (3.8, 2, 5), "sigma": (0.3, 0.05, 1), "phi": (10, 2, 20)}, 2),
+    "ricker": Problem(ricker, {"log_r": (3.8, 2, 5), "sigma": (0.3, 0.05, 1), "phi": (10, 2, 20)}, 2, np.sqrt),
     "epidemic": Problem(epidemic, {"infection": (2, 0.5, 6), "recovery": (1, 0.2, 3)}),
     "g_and_k": Problem(g_and_k, {"a": (3, 0, 10), "b": (1, 0.1, 10), "g": (1, 0, 10), "k": (0.5, 0, 3)}),
     "five_counts": Problem(

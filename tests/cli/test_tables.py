@@ -1,3 +1,4 @@
+import importlib
 import json
 import re
 import subprocess
@@ -187,3 +188,41 @@ def test_a_target_of_zeros_and_ones_gets_a_logistic_fit(train, tmp_path):
     pd.DataFrame({"x": x, "y": 1 * (x > noise)}).to_csv(tmp_path / "t.csv", index=False)
     run = train(tmp_path / "run", "data=table", f"data.path={tmp_path}/t.csv", "data.target=y")
     assert imle.load(run).predict_proba({"x": 1.0})[0, 1] == pytest.approx(0.73, abs=0.07)
+
+
+BLACK_BOX = """
+import numpy as np
+calls, fatal = 0, None
+
+def draw(params, n, rng):
+    global calls
+    if (calls := calls + 1) == fatal:
+        raise KeyboardInterrupt
+    return rng.poisson(params["rate"], n)
+
+roots = np.sqrt
+"""
+
+
+def test_a_killed_fit_of_a_black_box_goes_on_with_its_simulations(train, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_box.py").write_text(BLACK_BOX)
+    pd.DataFrame({"n": np.random.default_rng(0).poisson(4, 200)}).to_csv("t.csv", index=False)
+    box, run = importlib.import_module("my_box"), tmp_path / "run"
+    settings = "data=table data.path=t.csv model=black_box model.function=my_box.draw +model.bounds.rate=[0.1,20]"
+    settings = [*settings.split(), "estimator.lags=1", "estimator.summaries=my_box.roots"]
+    with pytest.raises(SystemExit, match="at least 60"):
+        train(run, *settings, "estimator.simulations=5")
+    whole = train(tmp_path / "whole", *settings, "estimator.simulations=100")
+    box.calls, box.fatal = 0, 71
+    with pytest.raises(SystemExit):
+        train(run, *settings, "estimator.simulations=100")
+    (store := run / "checkpoints/simulations.npy").write_bytes(store.read_bytes()[:-9])
+    with pytest.raises(SystemExit, match=r"add trust=my_box\.roots"):
+        command(imle.cli.train.main, f"resume={run}", "trust=my_box.draw")
+    command(imle.cli.train.main, f"resume={run}", "trust=my_box.draw,my_box.roots")
+    assert box.calls == 71 + 31
+    assert (run / "summary.txt").read_text() == (whole / "summary.txt").read_text()
+    assert "The data beside simulations" in (run / "report.html").read_text()
+    assert imle.load(run, trust=box.draw).sample(3000, 0).mean() == pytest.approx(4, abs=0.4)

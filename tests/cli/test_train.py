@@ -25,7 +25,10 @@ from imle.training.trainer import make_trainer
 CONF = Path(__file__).parents[2] / "conf"
 TABLE = CONF.parent / "tests/fixtures/format_1/plots.csv"
 OF_TABLES = {
-    *(f"model={name}" for name in (*imle.stats.inputs.FAMILIES, "simulator", "linear", "logistic", "copula")),
+    *(
+        f"model={name}"
+        for name in (*imle.stats.inputs.FAMILIES, "simulator", "black_box", "linear", "logistic", "copula")
+    ),
     *(f"estimator={name}" for name in ("mmd_bayes", "posterior_bootstrap", "ks", "yatracos", "rho")),
 }
 OF_POINTS = ("kind=points", "kind=table", "loss=soft_minimum", "model=chain")

@@ -6,8 +6,10 @@ from torch import distributions
 
 from imle.data.schema import Schema
 from imle.errors import UserError
+from imle.models.families.black_box import BlackBox
 from imle.models.families.regression import Logistic, Regression
 from imle.runs.build import build, call, resolve
+from imle.stats.mmd import MMDEstimator
 from imle.stats.results import StatisticalEstimator
 
 
@@ -15,6 +17,8 @@ def build_family_estimator(config: dict[str, Any], schema: Schema) -> Statistica
     model, settings = build(config["model"], "model"), dict(config["estimator"])
     kind: Any = resolve(settings.pop("_target_", None), "estimator._target_")
     _check_pairing(model, kind, config["choices"], schema, config["data"].get("formula"))
+    if settings.get("summaries"):
+        settings["summaries"] = resolve(settings["summaries"], "estimator.summaries")
     if settings.get("prior"):
         settings["prior"] = {name: _prior(name, words) for name, words in settings["prior"].items()}
     if config["intervals"]["dependent"] and "dependent" not in settings:
@@ -33,6 +37,8 @@ def _check_pairing(model: Any, estimator: Any, choices: dict[str, str], schema: 
         raise UserError(f"model={name} is fitted by estimator=mmd{others}")
     if getattr(model, "varies_by_row", False) and not formula:
         raise UserError("a binomial regression needs its trials, as in 'data.formula=deaths ~ dose + trials(n)'")
+    if isinstance(model, BlackBox) and not issubclass(estimator, MMDEstimator):
+        raise UserError("a black box is fitted by estimator=mmd, mmd_bayes or posterior_bootstrap")
     if has_target and len(schema.columns) > 1 and not formula:
         raise UserError("a regression has one target: for several, use model=mlp")
     for column in (

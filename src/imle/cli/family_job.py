@@ -2,6 +2,8 @@
 
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from imle.data.schema import Column, Schema
 from imle.data.splits import Splits, Table
 from imle.errors import UserError
 from imle.models.condition import Condition
+from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Fitted, Frozen
 from imle.models.families.regression import FittedRegression
 from imle.report.page import write_report
@@ -53,7 +56,12 @@ def run_family_job(job: Job, splits: Splits) -> float:
     formula = config["data"].get("formula")
     data = _as_frames(table, schema, formula) if table else (splits.schema.decode(splits.train[:]).numpy(),)
     started = time.perf_counter()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the summary says the same
+    is_stored = isinstance(estimator.model, BlackBox)
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))  # the summary says the same
+        if is_stored:
+            stack.enter_context(_simulating(job))
+            estimator.store = folder.simulations
         (estimator.fit_formula if formula else estimator.fit)(*data)
     summary = estimator.summary(level)
     scores = {"seconds": time.perf_counter() - started, "converged": int(estimator.converged_), "loss": estimator.loss_}
@@ -67,7 +75,7 @@ def run_family_job(job: Job, splits: Splits) -> float:
     else:
         results = _of_family(estimator, np.asarray(data[0]), schema, folder)
 
-    with folder.writing(config, is_new=not job.is_resuming):
+    with folder.writing(config, is_new=not (job.is_resuming or is_stored)):
         save_fitted(folder, results.model, results.schema, estimator, job.fingerprint)
         write_scores(folder.scores_file, scores)
         folder.summary_file.write_text(summary + "\n", encoding="utf-8")
@@ -83,6 +91,22 @@ def run_family_job(job: Job, splits: Splits) -> float:
     if not estimator.converged_:
         raise UserError("the fit has not converged, so do not rely on these estimates")
     return estimator.loss_
+
+
+@contextmanager
+def _simulating(job: Job) -> Iterator[None]:
+    """The folder is written first, so that a killed fit can go on. One that is refused at once leaves nothing."""
+    folder = job.folder
+    with folder.writing(job.config, is_new=not job.is_resuming):
+        try:
+            yield
+        except UserError:
+            if not job.is_resuming and not (folder.simulations.exists() and folder.simulations.stat().st_size):
+                folder.config_file.unlink()
+                folder.simulations.unlink(missing_ok=True)
+                with suppress(OSError):
+                    folder.simulations.parent.rmdir()
+            raise
 
 
 def _as_frames(table: Table, schema: Schema, formula: str | None) -> tuple[Any, ...]:
@@ -104,6 +128,8 @@ def _of_family(estimator: Any, data: np.ndarray, schema: Schema, folder: RunFold
         drawn = torch.special.ndtri(_even_samples(model)[:2000])
         model = estimator.with_margins_
         figures["copula"] = samples_over_data(drawn, normal_scores(data, np.random.default_rng(0)), names)
+    elif getattr(estimator, "lags", 0) or isinstance(estimator.model, BlackBox):
+        figures["simulations"] = with_examples(as_picture(estimator.plot_simulations()))
     else:
         figures["fit"] = fit_over_data(_even_samples(model).numpy(), data, columns)
     if hasattr(estimator, "draws_"):

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from imle.cli.config import typed_settings
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.memory import is_out_of_memory
@@ -83,8 +84,14 @@ class Job:
         stored = self.folder.read_config()
         if "id" in stored.get("logger", {}):
             self.config["logger"]["id"] = stored["logger"]["id"]
-        if "trainer" in stored:
-            stored["trainer"].setdefault("compile", False)  # earlier runs lack it
+        typed = typed_settings(self.config["overrides"])
+        for section, settings in self.config.items():  # an earlier run lacks settings that were added since
+            if isinstance(settings, dict) and isinstance(known := stored.get(section), dict):
+                known |= {
+                    key: value
+                    for key, value in settings.items()
+                    if key not in known and f"{section}.{key}" not in typed
+                }
         if changed := [name for name in self.config if name != "overrides" and self.config[name] != stored.get(name)]:
             place = f"hydra.{'sweep' if self.sweep else 'run'}.dir"
             raise UserError(

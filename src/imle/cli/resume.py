@@ -13,6 +13,7 @@ _CHANGEABLE = (
     *(f"trainer.{name}" for name in (*BUDGETS, "accelerator", "devices", "num_nodes", "strategy", "compile")),
     *(f"data.{name}" for name in ("root", "path", "separator", "decimal", "header", "quotes", "sheet")),
     "logger.mode",
+    "estimator.n_jobs",
 )
 
 
@@ -26,7 +27,7 @@ def resume(arguments: list[str]) -> None:
             f"These can: {', '.join(_CHANGEABLE)}"
         )
     config: dict[str, Any] = folder.read_config() | {"data": folder.data_settings(), "trust": trusted or None}
-    if not (config["data"] and "trainer" in config) or folder.summary_file.exists():
+    if not (config["data"] and ("trainer" in config or folder.simulations.exists())) or folder.summary_file.exists():
         origin = "fitted in one go" if config["data"] else "saved from Python"
         raise UserError(f"{folder.path} was {origin}, so there is nothing to resume")
     check_config(config)
@@ -34,6 +35,8 @@ def resume(arguments: list[str]) -> None:
     settings = parsed_settings([*changes, *budget_overrides(typed)])
     for name, value in settings.items():
         section, _, key = name.partition(".")
+        if section not in config:
+            raise UserError(f"this run has no {section}")
         config[section][key] = value
     check_config(config)
     check_targets(config, trusted.split(","))

@@ -12,13 +12,14 @@ _OURS = ("imle.data", "imle.models", "imle.objectives", "imle.methods")
 _OF_TRAINING = ("estimator", *PARTS, "optimizer", "trainer")
 _HARMLESS = (
     "imle.training.loggers.WeightsAndBiases",
+    *(f"imle.stats.{name}" for name in ("MMDEstimator", "MMDBayes", "MMDPosteriorBootstrap")),
     *(f"lightning.pytorch.callbacks.{name}" for name in ("EarlyStopping", "LearningRateMonitor")),
 )
 _TENSORBOARD = {"_target_": "lightning.pytorch.loggers.TensorBoardLogger"}  # with settings, it could write anywhere
 
 
 def check_targets(settings: object, trusted: Collection[str]) -> None:
-    """Building a config imports and calls whatever it names under these two keys."""
+    """Building a config imports and calls whatever it names under these keys."""
     import torch
 
     optimizers = [f"torch.optim.{kind.__name__}" for kind in vars(torch.optim).values() if isinstance(kind, type)]
@@ -28,7 +29,7 @@ def check_targets(settings: object, trusted: Collection[str]) -> None:
             and value
             and (value in (*trusted, *_HARMLESS, *optimizers) or is_ours(value, *_OURS))
         )
-        if key in ("_target_", "function") and not is_known:
+        if (key in ("_target_", "function") or (key == "summaries" and value)) and not is_known:
             raise UserError(
                 f"this run's config names {value!r}, which is not part of imle, and using it would run its code. "
                 f"If it is yours, add trust={value}"

@@ -16,6 +16,7 @@ CAPTIONS = {
     "regression": "The fit beside the classical one. Outliers that lie far out are drawn at the edge.",
     "residuals": "Residuals that are standard normal if the model is right. Beyond ±4 the scale is logarithmic. "
     "rows.csv has every row's.",
+    "simulations": "The data beside simulations at or near the estimate.",
     "copula": "Draws of the copula over the ranks of the data, both as normal scores.",
     "posterior": "The posterior, with its means and credible intervals. posterior.csv has the draws.",
     "samples": "Random samples, not picked. Conditional images have a row for each label or input, and "

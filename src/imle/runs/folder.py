@@ -22,6 +22,7 @@ _CAN_REPLACE_MAPPED = sys.platform != "win32"
 FIGURES = (
     "fit",
     "regression",
+    "simulations",
     "copula",
     "posterior",
     "samples",
@@ -48,6 +49,7 @@ class RunFolder:
         self.callbacks = self.path / "callbacks"  # what the user's own write
         self.report = self.path / "report.html"
         self.rows_file, self.posterior_file = self.path / "rows.csv", self.path / "posterior.csv"
+        self.simulations = self.path / "checkpoints" / "simulations.npy"
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.ckpt"

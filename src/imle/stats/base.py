@@ -103,12 +103,17 @@ class FamilyEstimator(StatisticalEstimator):
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
         """The parameters, the way to them, and why it has not converged, if so."""
+        return self._minimise(coordinates, starts)
+
+    def _minimise(
+        self, coordinates: Coordinates, starts: list[np.ndarray], iterations: int = 500
+    ) -> tuple[Params, Descent, str | None]:
         self._objective = self._make_objective(coordinates, self._x, self._seed)
         rough = self._objective
         if len(rough.data.values) > _START_ROWS and len(starts) > 1:
             rough = replace(rough, data=Points.evenly(subsample(self._x, _START_ROWS)))
         first = best_start(rough, starts)
-        descent = descend(self._objective, first.vector)
+        descent = descend(self._objective, first.vector, iterations)
         params = coordinates.params(torch.from_numpy(descent.vector))
         mass = {MASS: params.pop(MASS)} if MASS in params else {}
         if not coordinates.fixed:

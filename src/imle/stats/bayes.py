@@ -206,7 +206,8 @@ class MMDBayes(_Posterior):
             return float(self.eta)
         if self._trouble:
             raise UserError(f"give eta: its default comes from the MMD estimate, but {self._trouble}")
-        return len(self._vector) / self.optimism()
+        own = slice(count := len(self._vector) - (self.outlier_share_ is not None))  # the mass is of no interest
+        return count / np.trace(np.linalg.solve(np.linalg.inv(self._hessian)[own, own], self._covariance[own, own]))
 
     @cached_property
     def _uncertainty(self) -> Draws:  # type: ignore[override]

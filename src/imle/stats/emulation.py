@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.linalg import eigh
 from torch import Tensor
 
 from imle.errors import UserError
@@ -18,7 +17,7 @@ from imle.models.families.family import Params, Points
 from imle.objectives.kernels import Kernel
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates
-from imle.stats.emulator import Emulator
+from imle.stats.emulator import Emulator, weakest_slope
 from imle.stats.homing import default_budget, home_in, least_budget
 from imle.stats.objective import Objective
 from imle.stats.simulations import Simulations
@@ -28,6 +27,7 @@ from imle.stats.views import View
 _MOST_ROWS = 10_000  # of one simulation
 _MOST_POINTS = 500_000  # of the data
 _MOST_FAILED = 0.2  # of the simulations near the estimate
+_CLEAR = 6  # a squared slope over its error. Without a slope that is about 1, and with a curved ridge up to 5
 _VAGUE = 0.2  # a standard error, between bounds that are 1 apart, with which the data say next to nothing
 
 
@@ -105,18 +105,12 @@ class Emulation:
         )
         return Objective(partial(self._losses, emulator), coordinates, Points.evenly(x), is_smooth=True)
 
-    def widened(self, meat: np.ndarray, objective: Objective, vector: np.ndarray) -> np.ndarray:
-        """In no direction less than what the simulations show, which know how far a series' dependence reaches."""
-        emulator = self.homed.emulator
-        slopes = objective.slopes(
-            lambda at: self._mean(emulator, objective.coordinates.params(torch.from_numpy(at))).numpy(), vector, 1e-5
-        )
-        mass = self.homed.step.mass
-        gradients = 2 * mass * emulator.residuals @ slopes
-        expected = self.share * (gradients.T * emulator.weights) @ gradients / emulator.weights.sum()
-        ratios, axes = eigh(meat, meat + expected + 1e-12 * np.trace(meat) * np.eye(len(meat)))
-        back = np.linalg.inv(axes)
-        return back.T * np.maximum(ratios, 1 - ratios) @ back
+    def meat(self, objective: Objective, vector: np.ndarray) -> np.ndarray:
+        """The covariance of the loss's gradient among the simulations, which know all of a series' dependence."""
+        emulator, at = self.homed.emulator, objective.coordinates.params
+        slopes = objective.slopes(lambda moved: self._mean(emulator, at(torch.from_numpy(moved))).numpy(), vector, 1e-5)
+        gradients = 2 * self.homed.step.mass**0.5 * emulator.residuals @ slopes
+        return self.share * (gradients.T * emulator.weights) @ gradients / emulator.weights.sum()
 
     def goodness_of_fit(self) -> tuple[float, float]:
         """What no change of the parameters explains, in the data and in each simulation near the estimate."""
@@ -129,15 +123,21 @@ class Emulation:
     def trouble(self) -> str | None:
         step, emulator = self.homed.step, self.homed.emulator
         sizes, axes = np.linalg.eigh(step.covariance)
-        if sizes[-1] > _VAGUE**2:
-            return undetermined(self.names, axes[:, -1]) + " within the bounds"
         if step.mass <= 0.4:
             return (
                 f"no parameters within the bounds simulate data like these. The nearest are {self._spelt(step.place)}"
             )
-        for name, place in zip(self.names, step.place, strict=True):
-            if not 2e-4 < place < 1 - 2e-4:
-                return f"{name} is at its bound, {self.model.value(name, round(place)):g}"
+        at_bounds = [
+            (name, round(at)) for name, at in zip(self.names, step.place, strict=True) if not 2e-4 < at < 1 - 2e-4
+        ]
+        ratio, direction = weakest_slope(
+            emulator, emulator.region.inward(step.place[None])[0], np.random.default_rng(0)
+        )
+        if (is_vague := sizes[-1] > _VAGUE**2) or (ratio < _CLEAR and not at_bounds):
+            unknown = undetermined(self.names, axes[:, -1] if is_vague else direction)
+            return f"{unknown} within the bounds, as far as {self.count:,} simulations show"
+        for name, end in at_bounds:
+            return f"{name} is at its bound, {self.model.value(name, end):g}"
         failed = emulator.region.weights(np.reshape([place for place, _ in self.failures], (-1, len(self.names)))).sum()
         if failed > _MOST_FAILED * (failed + emulator.weights.sum()):
             return f"{failed / (failed + emulator.weights.sum()):.0%} of the simulations near the estimate failed"

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.linalg import eigh
 from torch import Tensor
 
 from imle.objectives.kernels import Kernel
 
-_LANDMARKS = 192
-_RIDGE = 0.02  # on the features' covariance, as a share of its mean diagonal
+_RIDGE = 0.004  # on the features' covariance, as a share of its mean diagonal
+_GATE = 0.2  # the sum at which it is half open
+_NEAR = 1e4
+_REDRAWS = 8
 _BLOCK = 2048  # rows
 
 
@@ -17,34 +20,45 @@ _BLOCK = 2048  # rows
 class Features:
     """The kernel at some landmarks, each with one of its bandwidths, so that all are 0 for a far outlier."""
 
-    kernel: Kernel
+    kernel: Kernel  # of bandwidth 1
     centre: Tensor
-    landmarks: Tensor
-    factors: Tensor  # for each landmark's squared distances, which give it its bandwidth
+    terms: Tensor  # by which (x, ‖x‖², 1) gives the squared distance from each landmark, in its bandwidth
+    gate: Tensor | None  # whose sum of features says whether a point lies among the landmarks
 
     @classmethod
-    def at(cls, points: Tensor, kernel: Kernel, rng: np.random.Generator) -> "Features":
-        centre, gammas = points.median(0).values, np.resize(kernel.bandwidths, _LANDMARKS)
-        chosen = points[torch.from_numpy(rng.choice(len(points), _LANDMARKS, len(points) < _LANDMARKS))]
-        return cls(
-            Kernel(kernel.name, 1, kernel.units), centre, (chosen - centre) / kernel.units, torch.from_numpy(gammas**-2)
-        )
+    def at(
+        cls, points: Tensor, count: int, kernel: Kernel, rng: np.random.Generator, gated: bool = False
+    ) -> "Features":
+        """If `gated`, they also fade out for an outlier that only the widest bandwidth reaches."""
+        centre, gammas = points.median(0).values, torch.from_numpy(np.resize(kernel.bandwidths, count))
+        chosen = points[torch.from_numpy(rng.choice(len(points), count, len(points) < count))]
+        y = ((chosen - centre) / kernel.units).clamp(-1e9, 1e9).T
+        terms = torch.cat([-2 * y, torch.ones(1, count), y.square().sum(0, keepdim=True)]) / gammas.square()
+        gate = (gammas <= gammas.median()).float() / _GATE if gated else None
+        is_near = terms[-1].max() < _NEAR  # so that float32 keeps the distances
+        return cls(Kernel(kernel.name, 1, kernel.units), centre, terms.float() if is_near else terms, gate)
 
     def __call__(self, points: Tensor) -> Tensor:
         """(n, d) -> (n, landmarks), in float32"""
-        x, y = ((points - self.centre) / self.kernel.units).clamp(-1e9, 1e9), self.landmarks
-        ones = x.new_ones(len(x), 1)
-        left = torch.cat([x, x.square().sum(1, keepdim=True), ones], 1)
-        right = torch.cat([-2 * y, y.new_ones(len(y), 1), y.square().sum(1, keepdim=True)], 1) * self.factors[:, None]
-        squared = (left @ right.T).float()
-        return self.kernel.profile(squared.clamp_(0, 80 if self.kernel.name == "gaussian" else 1e30))  # slow past there
+        x = ((points - self.centre) / self.kernel.units).clamp_(-1e9, 1e9).to(self.terms.dtype)
+        squared = self.terms[-1].addmm(torch.cat([x, x.square().sum(1, keepdim=True)], 1), self.terms[:-1]).float()
+        # The Gaussian's in place, and short of where the exponential turns slow.
+        values = (
+            squared.clamp_(0, 40).neg_().exp_()
+            if self.kernel.name == "gaussian"
+            else self.kernel.profile(squared.relu_())
+        )
+        if self.gate is None:
+            return values
+        openings = (values @ self.gate).clamp_min(1e-4).square()
+        return values.mul_((openings / (1 + openings))[:, None])
 
     def mean(self, points: Tensor) -> np.ndarray:
         return sum(self(block).sum(0).double().numpy() for block in points.split(_BLOCK)) / len(points)  # type: ignore[return-value]
 
     def whitening(self, points: Tensor) -> np.ndarray:
         """Under it the features of such points are nearly uncorrelated, which is the efficient way to weigh them."""
-        sizes, axes = np.linalg.eigh(self(points).double().T.cov().numpy())
+        sizes, axes = np.linalg.eigh(self(points).T.cov().double().numpy())
         kept = sizes > 1e-3 * _RIDGE * sizes.mean()
         scales = (sizes[kept] + _RIDGE * sizes.mean()) ** -0.5
         return axes[:, kept] * scales / (np.linalg.norm(sizes[kept] ** 0.5 * scales) + 1e-300) if kept.any() else axes
@@ -112,6 +126,15 @@ class Emulator:
         steps = np.eye(len(z))
         values = _terms(torch.from_numpy(np.r_[z[None], z + steps, z - steps])).numpy() @ self.coef
         return values[0], (values[1 : len(z) + 1] - values[len(z) + 1 :]) / 2
+
+
+def weakest_slope(emulator: Emulator, z: np.ndarray, rng: np.random.Generator) -> tuple[float, np.ndarray]:
+    """The least ratio of a squared slope to its error, and that direction in the cube. A change of mass is no slope."""
+    mean, slopes = emulator.expanded(z)
+    aside = np.eye(len(mean)) - np.outer(mean, mean) / (mean @ mean + 1e-300)
+    errors = np.concatenate([(emulator.redrawn(rng).expanded(z)[1] - slopes) @ aside for _ in range(_REDRAWS)], 1)
+    ratios, axes = eigh(slopes @ aside @ slopes.T, errors @ errors.T / _REDRAWS + 1e-20 * np.eye(len(z)))
+    return ratios[0], emulator.region.root @ axes[:, 0]
 
 
 def _terms(z: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Where to simulate a black box: all over its bounds, then around the best, and then ever closer around the estimate."""
+"""Where to simulate a black box: all over its bounds, then around the best, then ever closer to the estimate."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from imle.objectives.kernels import Kernel, subsample
 from imle.stats.emulator import Emulator, Features, Region
 
 _FIRST, _ROUNDS = 0.16, 12  # the first round's share of the budget, and the further rounds
-_LATEST_NEAR, _REFOCUS = 6, 7  # the rounds by which it turns to the emulator, and takes the fit's own landmarks
-_ELITE, _NEAR = 0.12, 0.3  # a share of the simulations so far, and their distance from the data as a share of its size
+_EMULATED, _REFOCUS = 4, 7  # the first round that may follow the emulator, and the one that sets the last landmarks
+_ELITE, _NEAR = 0.16, 0.3  # a share of the first round's size, and a distance from the data as a share of its own
 _REACH = 2.0  # the region's spread, in standard errors
 _WIDEST = 0.3  # of the region's spread, between bounds that are 1 apart
-_MASSES = 0.3, 1.2
+_MASSES = 0.3, 1.05
 _LEVELS = torch.tensor([0.25, 0.5, 0.75], dtype=torch.float64)
-_WHITENING_ROWS = 3000
+_LANDMARKS, _WHITENING_ROWS, _NEAREST = 192, 4000, 20
 
 
 class Step(NamedTuple):
@@ -45,6 +45,57 @@ def least_budget(count: int) -> int:
     return max(60, 4 * (count + 1) * (count + 2))
 
 
+class _Search:
+    """The simulations so far that still matter, with their mean features."""
+
+    def __init__(self, x: Tensor, kernel: Kernel, count: int, rng: np.random.Generator) -> None:
+        self.x, self.kernel, self.rng = x, kernel, rng
+        self.numbers, self.places, self.points = np.empty(0, int), np.empty((0, count)), list[Tensor]()
+        self.use(Features.at(x, _LANDMARKS // 3, kernel, rng))
+
+    def use(self, features: Features) -> None:
+        self.features, self.whitening = features, np.eye(features.terms.shape[1])
+        self._target, self._means = features.mean(self.x), [*map(features.mean, self.points)]
+
+    def add(self, number: int, place: np.ndarray, points: Tensor) -> None:
+        self.numbers, self.places = np.r_[self.numbers, number], np.r_[self.places, place[None]]
+        self.points.append(points)
+        self._means.append(self.features.mean(points))
+
+    def nearest(self, region: Region) -> np.ndarray:
+        return np.square(region.inward(self.places)).sum(1).argsort()[:_NEAREST]
+
+    def focus(self, region: Region, landmarks: int | None) -> None:
+        """Suits the features to the simulations at the region's centre. Unlike the data, they have no outliers."""
+        nearest = self.nearest(region)
+        typical = subsample(torch.cat([self.points[index] for index in nearest]), _WHITENING_ROWS)
+        if landmarks:
+            kept = np.union1d(np.flatnonzero(region.weights(self.places) > 1e-3), nearest)
+            self.numbers, self.places, self.points = (
+                self.numbers[kept],
+                self.places[kept],
+                [self.points[i] for i in kept],
+            )
+            self.use(Features.at(typical, landmarks, self.kernel, self.rng, gated=True))
+        self.whitening = self.features.whitening(typical)
+
+    def whitened(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self._means) @ self.whitening, self._target @ self.whitening
+
+    def around_the_best(self, has_mass: bool, size: int) -> tuple[Region, float]:
+        """And their typical distance from the data, as a share of its size."""
+        means, target = self.whitened()
+        masses = (means @ target / (np.square(means).sum(1) + 1e-300)).clip(0.6, 1)[:, None] if has_mass else 1
+        scores = distances = np.linalg.norm(masses * means - target, axis=1) / (np.linalg.norm(target) + 1e-300)
+        if self.features.gate is None:  # far from the data a kernel is flat, but quartiles still say which way to go
+            gaps = (torch.stack([*map(_quartiles, self.points)]) - _quartiles(self.x)) / self.kernel.units
+            scores = distances + 0.1 * gaps.abs().log1p().mean((1, 2)).numpy()
+        elite = self.places[best := scores.argsort()[:size]]
+        return _around(elite.mean(0), 1.5 * np.cov(elite.T) + 1e-12 * np.eye(elite.shape[1])), np.median(
+            distances[best]
+        )
+
+
 def home_in(
     simulate: Callable[[np.ndarray], Sequence[Tensor | None]],
     x: Tensor,
@@ -55,51 +106,31 @@ def home_in(
     rng: np.random.Generator,
 ) -> Homed:
     """`simulate` gives points like x for each of some places in the unit cube of `count` dimensions, or None."""
-    first = round(_FIRST * budget)
-    sizes = [first, *map(len, np.array_split(np.arange(budget - first), _ROUNDS))]
+    first, search = round(_FIRST * budget), _Search(x, kernel, count, rng)
+    rounds = [np.arange(first), *np.array_split(np.arange(first, budget), _ROUNDS)]
     levels = torch.quasirandom.SobolEngine(count, True, int(rng.integers(2**30)))
-    features, region, is_near = Features.at(x, kernel, rng), None, False
-    target, quartiles = features.mean(x), _quartiles(x)
-    numbers, places, points, means, gaps = (
-        list[int](),
-        np.empty((0, count)),
-        list[Tensor](),
-        list[np.ndarray](),
-        list[float](),
-    )
-    for turn, size in enumerate(sizes):
-        new = levels.draw(size, dtype=torch.float64).clamp(1e-6, 1 - 1e-6)
-        new = _reflected(region.outward(torch.special.ndtri(new).numpy())) if region else new.numpy()
-        for number, (place, found) in enumerate(zip(new, simulate(new), strict=True), sum(sizes[:turn])):
-            if found is not None:
-                numbers, places = [*numbers, number], np.r_[places, place[None]]
-                points.append(found)
-                means.append(features.mean(found))
-                gaps += (
-                    [] if is_near else [((_quartiles(found) - quartiles) / kernel.units).abs().log1p().mean().item()]
-                )
-        if not is_near:
-            distances = _distances(np.array(means), target, has_mass)
-            # Far from the data a kernel is flat, but the quartiles still say which way to go.
-            elite = (distances + 0.1 * np.array(gaps)).argsort()[: max(count + 3, round(_ELITE * len(means)))]
-            is_near = turn >= _LATEST_NEAR or (turn > 0 and np.median(distances[elite]) < _NEAR)
-            region = _around(places[elite].mean(0), 1.5 * np.cov(places[elite].T) + 1e-12 * np.eye(count))
-            if not is_near:
+    region, elite = Region(np.full(count, 0.5), np.eye(count)), max(count + 3, round(_ELITE * first))
+    reach = _REACH * max(1, default_budget(count) / budget) ** 0.4  # fewer simulations need more to show a slope
+    for turn, numbers in enumerate(rounds):
+        new = levels.draw(len(numbers), dtype=torch.float64).clamp(1e-6, 1 - 1e-6)
+        places = _reflected(region.outward(torch.special.ndtri(new).numpy())) if turn else new.numpy()
+        for number, place, points in zip(numbers, places, simulate(places), strict=True):
+            if points is not None:
+                search.add(number, place, points)
+        if search.features.gate is None:
+            region, distance = search.around_the_best(has_mass, elite)
+            if (turn == 0 or distance > _NEAR) and turn < _REFOCUS - 1:
                 continue
-        assert region is not None
-        nearest = np.square(region.inward(places)).sum(1).argsort()[:20]
-        typical = subsample(torch.cat([points[index] for index in nearest]), _WHITENING_ROWS)
-        if turn == _REFOCUS:  # the data's landmarks include its outliers
-            features, kept = Features.at(typical, kernel, rng), np.flatnonzero(region.weights(places) > 1e-3)
-            kept = np.union1d(kept, nearest)
-            numbers, places, points = [numbers[i] for i in kept], places[kept], [points[i] for i in kept]
-            target, means = features.mean(x), [features.mean(found) for found in points]
-        whitening = features.whitening(typical)
-        emulator = Emulator.fit(region, places, np.array(means) @ whitening)
-        step = _towards(emulator, target @ whitening, has_mass)
-        region = _next_region(region, step)
-    nearest = np.square(emulator.region.inward(places) - emulator.region.inward(step.place[None])).sum(1).argsort()
-    return Homed(features, whitening, emulator, step, [numbers[index] for index in nearest[:20]])
+        if turn <= _REFOCUS or turn == _ROUNDS:
+            is_new = search.features.gate is None
+            search.focus(region, _LANDMARKS if turn == _REFOCUS else _LANDMARKS // 3 if is_new else None)
+        if turn < _EMULATED:  # over a wide region no quadratic holds
+            region = search.around_the_best(has_mass, elite)[0]
+            continue
+        means, target = search.whitened()
+        emulator = Emulator.fit(region, search.places, means)
+        region = _next_region(region, step := _towards(emulator, target, has_mass), reach)
+    return Homed(search.features, search.whitening, emulator, step, [*search.numbers[search.nearest(region)]])
 
 
 def _towards(emulator: Emulator, target: np.ndarray, has_mass: bool) -> Step:
@@ -128,10 +159,10 @@ def _towards(emulator: Emulator, target: np.ndarray, has_mass: bool) -> Step:
     return Step(region.outward(z), float(mass), float(np.linalg.norm(z)), region.root @ covariance @ region.root.T)
 
 
-def _next_region(region: Region, step: Step) -> Region:
+def _next_region(region: Region, step: Step, reach: float) -> Region:
     """It changes gradually, since the emulator knows only the old one."""
     inverse, moved = np.linalg.inv(region.root), step.place - region.centre
-    sizes, axes = np.linalg.eigh(inverse @ (_REACH**2 * step.covariance + np.outer(moved, moved) / 8) @ inverse.T)
+    sizes, axes = np.linalg.eigh(inverse @ (reach**2 * step.covariance + np.outer(moved, moved) / 8) @ inverse.T)
     root = region.root @ axes * np.sqrt(sizes.clip(1 / 9, 4))
     return _around(step.place, root @ root.T)
 
@@ -139,11 +170,6 @@ def _next_region(region: Region, step: Step) -> Region:
 def _around(centre: np.ndarray, covariance: np.ndarray) -> Region:
     sizes, axes = np.linalg.eigh(covariance)
     return Region(centre, axes * np.sqrt(sizes.clip(1e-20, _WIDEST**2)))
-
-
-def _distances(means: np.ndarray, target: np.ndarray, has_mass: bool) -> np.ndarray:
-    masses = (means @ target / (np.square(means).sum(1) + 1e-300)).clip(0.6, 1)[:, None] if has_mass else 1
-    return np.linalg.norm(masses * means - target, axis=1) / np.linalg.norm(target)
 
 
 def _quartiles(points: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ from imle.stats.inputs import as_family, as_matrix
 from imle.stats.minimisers import Descent
 from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
-from imle.stats.verdicts import why_untrusted
+from imle.stats.verdicts import fault_of_gradient, flat_direction
 from imle.stats.views import View
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
@@ -101,6 +101,7 @@ class MMDEstimator(FamilyEstimator):
 
     def optimism(self) -> float:
         """How much lower the loss is on the rows that it was fitted to than it would be on new ones."""
+        check_is_fitted(self)
         return float(np.trace(self._hessian @ self._covariance))
 
     def goodness_of_fit(self, draws: int = 199, random_state: int | None = 0) -> GoodnessOfFit:
@@ -121,10 +122,19 @@ class MMDEstimator(FamilyEstimator):
                 simulated.append(0.0 if is_constant else clone(self).fit(sample).mmd())
         return GoodnessOfFit(observed**2, (1 + sum(distance >= observed for distance in simulated)) / (1 + draws))
 
-    def simulated(self) -> list[np.ndarray]:
-        """Of a black box: the rows of the 20 simulations that lie nearest to the estimate."""
+    def plot_simulations(self) -> Any:
+        """A Matplotlib figure of the data beside the fit's samples, or a black box's nearest simulations."""
+        from imle.stats.simulation_plot import simulation_figure
+
         check_is_fitted(self)
-        return self._emulation.nearest if self._emulation else []
+        count = min(len(self._rows), _EXACT_VALUES)
+        drawn = (
+            self._emulation.nearest
+            if self._emulation
+            else [np.reshape(self.sample(count, seed), (count, -1)) for seed in range(20)]
+        )
+        is_wide = self._seen.replicates or self.n_features_in_ > 4
+        return simulation_figure(self._rows, drawn, self._columns, self._seen.is_one_series, is_wide)
 
     def _as_rows(self, X: Any) -> np.ndarray:
         has_steps = isinstance(self.model, Simulator | BlackBox) and np.ndim(X) == 3
@@ -133,6 +143,7 @@ class MMDEstimator(FamilyEstimator):
     def _read(self, rows: np.ndarray) -> Family:
         family, are_series = as_family(self.model), self.replicates or len(self._row_shape) > 1
         self._seen = View(self._row_shape, self.lags, are_series, self.summaries, isinstance(family, Simulator))
+        self._rows = rows
         self._emulation: Emulation | None = None
         if (self.lags or self.summaries) and not isinstance(family, BlackBox):
             if not isinstance(family, Simulator):
@@ -147,21 +158,30 @@ class MMDEstimator(FamilyEstimator):
         return points
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
-        if not isinstance(self._family, BlackBox):
-            params, descent, trouble = super()._solve(coordinates, starts)
-            if isinstance(self._family, Simulator):
-                redraw = lambda draw: self._make_objective(coordinates, subsample(self._x, 2000), self._seed + draw)  # noqa: E731
-                trouble = why_untrusted(redraw, self._vector, self._hessian) or trouble
-            return params, descent, trouble
-        rows, budget = (self.n_samples_, self.n_features_in_), Budget(self.simulations, self.n_jobs, self.store)
-        self._emulation = Emulation(
-            self._family, coordinates, self._seen, self._kernel, rows, self._x, budget, self._seed
+        if isinstance(self._family, BlackBox):
+            return self._emulate(self._family, coordinates)
+        if not isinstance(self._family, Simulator):
+            return self._minimise(coordinates, starts)
+
+        def redrawn(draw: int) -> Objective:
+            return self._make_objective(coordinates, subsample(self._x, _EXACT_VALUES), self._seed + draw)
+
+        # Along a gradient that misleads, a full descent would take long and lead nowhere.
+        fault = fault_of_gradient(redrawn(0), starts[-1])
+        params, descent, trouble = (
+            self._minimise(coordinates, starts[-1:], 1) if fault else self._minimise(coordinates, starts)
         )
+        fault = fault or fault_of_gradient(redrawn(0), self._vector, self._hessian)
+        return params, descent, fault or flat_direction(redrawn, self._vector, self._hessian) or trouble
+
+    def _emulate(self, model: BlackBox, coordinates: Coordinates) -> tuple[Params, Descent, str | None]:
+        rows, budget = (self.n_samples_, self.n_features_in_), Budget(self.simulations, self.n_jobs, self.store)
+        self._emulation = Emulation(model, coordinates, self._seen, self._kernel, rows, self._x, budget, self._seed)
         self._emulation.centre(coordinates)
         if note := self._emulation.note():
             self._note(note)
         self.failures_ = [(self._emulation.params(place), why) for place, why in self._emulation.failures]
-        params, descent, trouble = super()._solve(coordinates, [np.zeros_like(starts[0])])
+        params, descent, trouble = self._minimise(coordinates, [np.zeros(sum(coordinates.sizes))])
         if doubt := self._emulation.trouble():  # the solver may then have left the region that the emulator knows
             params = {
                 name: as_float64(value)
@@ -178,8 +198,9 @@ class MMDEstimator(FamilyEstimator):
         return 1 if self._seen.is_one_series else len(self._x) // self.n_samples_
 
     def _meat(self, gradients: np.ndarray) -> np.ndarray:
-        meat = super()._meat(gradients.reshape(-1, self._points_a_row, gradients.shape[1]).mean(1))
-        return self._emulation.widened(meat, self._objective, self._vector) if self._emulation else meat
+        if self._emulation and self._seen.is_one_series:
+            return self._emulation.meat(self._objective, self._vector)
+        return super()._meat(gradients.reshape(-1, self._points_a_row, gradients.shape[1]).mean(1))
 
     def _prepare(self) -> None:
         # No kernel reaches this far, and the squares of markers such as 1e300 would overflow.

@@ -1,6 +1,6 @@
 """Running a black box, in any number of processes. A simulation's seed is its number, so that changes nothing."""
 
-import hashlib
+import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,7 +17,8 @@ Outcome = np.ndarray | str  # the rows (n, values), or what went wrong
 class Simulations:
     """Args:
     shape: (n, values), of what each must give.
-    store: a file to which each is added as it finishes, and from which any that it has are taken.
+    store: a file to which each is added as it finishes, and from which any that it has are taken. It is a
+        run of NumPy's arrays: for each simulation, its parameters, shape and seed as JSON, and then its rows.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Simulations:
 
     def run(self, params: Sequence[dict[str, float]]) -> list[Outcome]:
         tasks = [(own, self.shape, [self.seed, number]) for number, own in enumerate(params, self.count)]
-        keys = [hashlib.sha256(repr(task).encode()).hexdigest() for task in tasks]
+        keys = [json.dumps(task) for task in tasks]
         found: dict[str, Outcome] = {key: self._stored.pop(key) for key in keys if key in self._stored}
         self.count += len(tasks)
         self.progress.update(len(found))

@@ -17,7 +17,7 @@ _WIDE = 20  # the ratio of positive bounds from which they are searched on a log
 
 
 class BlackBox(Family):
-    """`function(params, n, rng)` gives n rows, from floats by name and NumPy's Generator, which is all it may draw from.
+    """`function(params, n, rng)` gives n rows, from floats by name and a Generator, its only source of chance.
 
     Args:
         bounds: the least and the greatest value of each parameter.
