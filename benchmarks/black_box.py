@@ -6,14 +6,14 @@ python benchmarks/black_box.py [--parts coverage families peers] [--runs 200]
 mean of each column, with the first autocorrelations of a series.
 """
 
+import io
 import logging
 import multiprocessing
-import os
 import tempfile
 import time
 import warnings
 from contextlib import chdir, redirect_stderr, redirect_stdout
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -64,34 +64,33 @@ def smc(problem, x, seed):
     return [weights @ draws[[*problem.bounds]].to_numpy()]
 
 
-def neural(problem, x, seed):
+@cache
+def trained(name):
+    """One network serves all data sets of a model."""
     from sbi.inference import NPE
     from sbi.utils import BoxUniform
 
-    torch.manual_seed(seed)
-    rng, prior = np.random.default_rng(seed), BoxUniform(*torch.tensor([*problem.bounds.values()]).float().T)
-    params = prior.sample([PEER_SIMULATIONS])
-    drawn = [problem.simulate(dict(zip(problem.bounds, own, strict=True)), ROWS, rng) for own in params.tolist()]
-    inference = NPE(prior, show_progress_bars=False)
-    network = inference.append_simulations(
-        params, torch.tensor(np.array([summaries(problem, rows) for rows in drawn])).float()
-    ).train()
+    torch.manual_seed(0)
+    problem, started, rng = PROBLEMS[name], time.process_time(), np.random.default_rng(0)
+    params = (prior := BoxUniform(*torch.tensor([*problem.bounds.values()]).float().T)).sample([PEER_SIMULATIONS])
+    drawn = (problem.simulate(dict(zip(problem.bounds, own, strict=True)), ROWS, rng) for own in params.tolist())
+    found = torch.tensor(np.array([summaries(problem, rows) for rows in drawn])).float()
+    network = NPE(prior, show_progress_bars=False).append_simulations(params, found).train()
+    return network, prior, time.process_time() - started
+
+
+def neural(problem, x, seed):
+    network, prior, _ = trained(next(name for name, known in PROBLEMS.items() if known is problem))
     draws = network.sample([2000], torch.tensor(summaries(problem, x)).float()[None]).detach()[:, 0]
     return [draws.clamp(prior.low, prior.high).median(0).values.numpy()]
 
 
 def once(method, name, outliers, seed):
-    problem, started = PROBLEMS[name], time.process_time()
-    with (
-        open(os.devnull, "w") as quiet,
-        redirect_stdout(quiet),
-        redirect_stderr(quiet),
-        tempfile.TemporaryDirectory() as scratch,
-        chdir(scratch),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        found = method(problem, problem.data(ROWS, outliers, np.random.default_rng([seed, 7])), seed)
-    return found, time.process_time() - started
+    problem, started, quiet = PROBLEMS[name], time.process_time(), io.StringIO()
+    x = problem.data(ROWS, outliers, np.random.default_rng([seed, 7]))
+    with redirect_stdout(quiet), redirect_stderr(quiet), warnings.catch_warnings(action="ignore"), chdir(scratch):
+        found = method(problem, x, seed)  # sbi writes its logs where it stands
+    return found, trained(name)[2] if method is neural else time.process_time() - started
 
 
 def row(method, name, outliers, runs):
@@ -134,7 +133,7 @@ parts = {
 }
 torch.set_num_threads(1)
 print("| Model | Method | Outliers | Runs | RMSE | Cover of 95% | Not converged | CPU seconds |\n" + "|---" * 8 + "|")
-with multiprocessing.get_context("fork").Pool() as pool:
+with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("fork").Pool() as pool:
     for part in arguments.parts:
         for settings in parts[part]:
             row(*settings)

@@ -14,7 +14,10 @@ def simulation_figure(
     rows: np.ndarray, simulations: Sequence[np.ndarray], names: Sequence[str], is_series: bool, is_wide: bool
 ) -> Figure:
     """Wide rows as lines. Otherwise each column's distribution, and for a series its start and its successive pairs."""
-    pooled, labels = np.concatenate(simulations), [name.replace("$", r"\$") for name in names]
+    pooled, labels = (
+        np.concatenate(simulations),
+        [f"column {name}" if name.isdigit() else name.replace("$", r"\$") for name in names],
+    )
     low, high = np.quantile(pooled, [0.002, 0.998], axis=0)
     limits = np.c_[low, high] + np.outer(np.maximum(high - low, 1e-9), [-0.05, 0.3])  # which leave out far outliers
     count, is_wide = min(rows.shape[1], 4), is_wide and not is_series
@@ -25,8 +28,11 @@ def simulation_figure(
             lines.plot(values[:: 1 + len(values) // _LINES].T, color=colour, alpha=0.3, lw=1)
         for values in (*simulations, rows):
             quartiles.plot(np.quantile(values, [0.25, 0.5, 0.75], axis=0).T, **_style(values is rows))
-        lines.set(title="some rows", xlabel="column", ylim=(limits.min(), limits.max()))
-        quartiles.set(title="quartiles", xlabel="column")
+        lines.set(title="some rows", ylim=(limits.min(), limits.max()))
+        quartiles.set(title="quartiles")
+        for axis in lines, quartiles:
+            ticks = range(0, len(labels), -(-len(labels) // 8))
+            axis.set_xticks(ticks, [labels[at][:12] for at in ticks], rotation=30)
     for column in range(0 if is_wide else count):
         axes = (
             [figure.add_subplot(count, 3, 3 * column + at) for at in (1, 2, 3)]
