@@ -168,3 +168,10 @@ def test_an_outlier_leaves_the_other_residuals_their_room(trial):
     axis = MMDRegressor.from_formula("y ~ dose * site", trial).plot().axes[0]
     low, high = (axis.transData + axis.transAxes.inverted()).transform([[0, -2], [0, 2]])[:, 1]
     assert high - low > 0.35
+
+
+def test_a_rare_category_with_a_zero_keeps_a_finite_rate(rng):
+    for _ in range(40):
+        x = np.c_[rng.normal(size=30), np.arange(30) < 2]
+        y = np.r_[0, 3, rng.poisson(np.exp(2 + 0.5 * x[2:, 0]))]
+        assert -9 < MMDRegressor("poisson").fit(x, y).coef_[1] < 1

@@ -207,7 +207,8 @@ class MMDBayes(_Posterior):
         if self._trouble:
             raise UserError(f"give eta: its default comes from the MMD estimate, but {self._trouble}")
         own = slice(count := len(self._vector) - (self.outlier_share_ is not None))  # the mass is of no interest
-        return count / np.trace(np.linalg.solve(np.linalg.inv(self._hessian)[own, own], self._covariance[own, own]))
+        ratios = np.linalg.solve(np.linalg.inv(self._hessian)[own, own], self._covariance[own, own])
+        return count / float(ratios.trace())
 
     @cached_property
     def _uncertainty(self) -> Draws:  # type: ignore[override]

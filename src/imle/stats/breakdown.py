@@ -174,7 +174,8 @@ class _Rows:
     def _step(self, candidates: Tensor, residuals: Tensor, slopes: Tensor, weights: Tensor) -> Tensor:
         steps = _least_squares(self.x, residuals.where(weights > 0, 0) / slopes, weights * slopes.square())
         if self.model.least_spread:  # Gauss and Newton's step would overshoot through the exponential
-            steps = steps / ((steps @ self.x.T) * (weights * slopes > 1e-3)).abs().amax(1, keepdim=True).clamp_min(1)
+            is_moved = (weights * slopes > 1e-3) | ((weights > 0) & (residuals.abs() > 0.5))
+            steps = steps / ((steps @ self.x.T) * is_moved).abs().amax(1, keepdim=True).clamp_min(1)
         return candidates + steps
 
 

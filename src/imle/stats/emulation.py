@@ -18,7 +18,7 @@ from imle.objectives.kernels import Kernel
 from imle.objectives.mmd import MASS
 from imle.stats.coordinates import Coordinates
 from imle.stats.emulator import Emulator, weakest_slope
-from imle.stats.homing import default_budget, home_in, least_budget
+from imle.stats.homing import Homed, default_budget, home_in, least_budget
 from imle.stats.objective import Objective
 from imle.stats.simulations import Simulations
 from imle.stats.verdicts import undetermined
@@ -40,6 +40,11 @@ class Budget:
 
 class Emulation:
     """It simulates as it is made. `x` are the data's `rows` as the `view` has them."""
+
+    homed: Homed
+    nearest: list[np.ndarray]  # the rows of the simulations nearest to the estimate
+    share: float
+    _of_data: Tensor
 
     def __init__(
         self,
@@ -116,7 +121,7 @@ class Emulation:
         """What no change of the parameters explains, in the data and in each simulation near the estimate."""
         emulator = self.homed.emulator
         mean, slopes = emulator.expanded(emulator.region.inward(self.homed.step.place[None])[0])
-        residuals = np.r_[[self._of_data.mean(0).numpy() - mean], self.share**0.5 * emulator.residuals]
+        residuals = np.vstack([self._of_data.mean(0).numpy() - mean, self.share**0.5 * emulator.residuals])
         observed, *others = np.square(residuals - residuals @ np.linalg.pinv(slopes) @ slopes).sum(1)
         return observed, (1 + emulator.weights @ (np.array(others) >= observed)) / (1 + emulator.weights.sum())
 

@@ -116,7 +116,7 @@ def home_in(
         places = _reflected(region.outward(torch.special.ndtri(new).numpy())) if turn else new.numpy()
         for number, place, points in zip(numbers, places, simulate(places), strict=True):
             if points is not None:
-                search.add(number, place, points)
+                search.add(int(number), place, points)
         if search.features.gate is None:
             region, distance = search.around_the_best(has_mass, elite)
             if (turn == 0 or distance > _NEAR) and turn < _REFOCUS - 1:

@@ -39,7 +39,7 @@ def simulation_figure(
             if is_series
             else [figure.add_subplot(1, count, column + 1)]
         )
-        grid = np.linspace(*limits[column], 300)
+        grid = np.linspace(limits[column, 0], limits[column, 1], 300)
         for values in (*simulations, rows):
             axes[0].plot(
                 grid, np.sort(values[:, column]).searchsorted(grid, "right") / len(values), **_style(values is rows)
