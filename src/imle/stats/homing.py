@@ -11,13 +11,14 @@ from torch import Tensor
 from imle.objectives.kernels import Kernel, subsample
 from imle.stats.emulator import Emulator, Features, Region
 
-_FIRST, _ROUNDS = 0.16, 12  # the first round's share of the budget, and the further rounds
-_EMULATED, _REFOCUS = 4, 7  # the first round that may follow the emulator, and the one that sets the last landmarks
-_ELITE, _NEAR = 0.16, 0.3  # a share of the first round's size, and a distance from the data as a share of its own
+_FIRST, _ROUNDS = 0.16, 24  # the first round's share of the budget, and the further rounds
+_GLOBAL = 4, 13  # the first and the last round in which the search may turn from the data's landmarks to the model's
+_GATHERING, _REFOCUS = 4, 7  # rounds from then until it follows the emulator, and until it sets the last landmarks
+_ELITE, _NEAR = 0.12, 0.3  # a share of the first round's size, and a distance from the data as a share of its own
 _REACH = 2.0  # the region's spread, in standard errors
 _WIDEST = 0.3  # of the region's spread, between bounds that are 1 apart
 _MASSES = 0.3, 1.05
-_LEVELS = torch.tensor([0.25, 0.5, 0.75], dtype=torch.float64)
+_LEVELS = torch.tensor([0.1, 0.25, 0.5, 0.75, 0.9], dtype=torch.float64)
 _LANDMARKS, _WHITENING_ROWS, _NEAREST = 192, 4000, 20
 
 
@@ -49,9 +50,10 @@ class _Search:
     """The simulations so far that still matter, with their mean features."""
 
     def __init__(self, x: Tensor, kernel: Kernel, count: int, rng: np.random.Generator) -> None:
-        self.x, self.kernel, self.rng = x, kernel, rng
+        self.x, self.kernel, self.rng, self._gaps = x, kernel, rng, list[float]()
         self.numbers, self.places, self.points = np.empty(0, int), np.empty((0, count)), list[Tensor]()
-        self.use(Features.at(x, _LANDMARKS // 3, kernel, rng))
+        wide = Kernel(kernel.name, np.outer([1, 4], kernel.bandwidths).ravel().tolist(), kernel.units)
+        self.use(Features.at(x, _LANDMARKS // 3, wide, rng))
 
     def use(self, features: Features) -> None:
         self.features, self.whitening = features, np.eye(features.terms.shape[1])
@@ -60,6 +62,9 @@ class _Search:
     def add(self, number: int, place: np.ndarray, points: Tensor) -> None:
         self.numbers, self.places = np.r_[self.numbers, number], np.r_[self.places, place[None]]
         self.points.append(points)
+        if self.features.gate is None:
+            gaps = (_quantiles(points) - _quantiles(self.x)) / self.kernel.units
+            self._gaps.append(gaps.abs().log1p().mean().item())
         self._means.append(self.features.mean(points))
 
     def nearest(self, region: Region) -> np.ndarray:
@@ -87,9 +92,8 @@ class _Search:
         means, target = self.whitened()
         masses = (means @ target / (np.square(means).sum(1) + 1e-300)).clip(0.6, 1)[:, None] if has_mass else 1
         scores = distances = np.linalg.norm(masses * means - target, axis=1) / (np.linalg.norm(target) + 1e-300)
-        if self.features.gate is None:  # far from the data a kernel is flat, but quartiles still say which way to go
-            gaps = (torch.stack([*map(_quartiles, self.points)]) - _quartiles(self.x)) / self.kernel.units
-            scores = distances + 0.1 * gaps.abs().log1p().mean((1, 2)).numpy()
+        if self.features.gate is None:  # far from the data a kernel is flat, but quantiles still say which way to go
+            scores = distances + 0.1 * np.array(self._gaps)
         elite = self.places[best := scores.argsort()[:size]]
         return _around(elite.mean(0), 1.5 * np.cov(elite.T) + 1e-12 * np.eye(elite.shape[1])), np.median(
             distances[best]
@@ -111,20 +115,22 @@ def home_in(
     levels = torch.quasirandom.SobolEngine(count, True, int(rng.integers(2**30)))
     region, elite = Region(np.full(count, 0.5), np.eye(count)), max(count + 3, round(_ELITE * first))
     reach = _REACH * max(1, default_budget(count) / budget) ** 0.4  # fewer simulations need more to show a slope
+    turned = None
     for turn, numbers in enumerate(rounds):
         new = levels.draw(len(numbers), dtype=torch.float64).clamp(1e-6, 1 - 1e-6)
         places = _reflected(region.outward(torch.special.ndtri(new).numpy())) if turn else new.numpy()
         for number, place, points in zip(numbers, places, simulate(places), strict=True):
             if points is not None:
                 search.add(int(number), place, points)
-        if search.features.gate is None:
-            region, distance = search.around_the_best(has_mass, elite)
-            if (turn == 0 or distance > _NEAR) and turn < _REFOCUS - 1:
+        if turned is None:
+            region, distance = search.around_the_best(False, elite)  # or it would take a part of the data for outliers
+            if turn < _GLOBAL[0] or (distance > _NEAR and turn < _GLOBAL[1]):
                 continue
-        if turn <= _REFOCUS or turn == _ROUNDS:
-            is_new = search.features.gate is None
-            search.focus(region, _LANDMARKS if turn == _REFOCUS else _LANDMARKS // 3 if is_new else None)
-        if turn < _EMULATED:  # over a wide region no quadratic holds
+            turned = turn
+        landmarks = {turned: _LANDMARKS // 3, max(turned + _REFOCUS, _GLOBAL[1]): _LANDMARKS}.get(turn)
+        if landmarks or turn in (turned + _GATHERING, _ROUNDS):
+            search.focus(region, landmarks)
+        if turn < turned + _GATHERING:  # over a wide region no quadratic holds
             region = search.around_the_best(has_mass, elite)[0]
             continue
         means, target = search.whitened()
@@ -163,7 +169,7 @@ def _next_region(region: Region, step: Step, reach: float) -> Region:
     """It changes gradually, since the emulator knows only the old one."""
     inverse, moved = np.linalg.inv(region.root), step.place - region.centre
     sizes, axes = np.linalg.eigh(inverse @ (reach**2 * step.covariance + np.outer(moved, moved) / 8) @ inverse.T)
-    root = region.root @ axes * np.sqrt(sizes.clip(1 / 9, 4))
+    root = region.root @ axes * np.sqrt(sizes.clip(1 / 6, 3))
     return _around(step.place, root @ root.T)
 
 
@@ -172,7 +178,7 @@ def _around(centre: np.ndarray, covariance: np.ndarray) -> Region:
     return Region(centre, axes * np.sqrt(sizes.clip(1e-20, _WIDEST**2)))
 
 
-def _quartiles(points: Tensor) -> Tensor:
+def _quantiles(points: Tensor) -> Tensor:
     return points[:: 1 + len(points) // 500].quantile(_LEVELS, 0)
 
 
