@@ -99,6 +99,8 @@ class FamilyEstimator(StatisticalEstimator):
         return torch.from_numpy(rows)
 
     def _read(self, rows: np.ndarray) -> Family:
+        if isinstance(self.model, BlackBox):
+            raise UserError("a black box is fitted by MMDEstimator or one of its posteriors")
         return as_family(self.model)
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,18 +16,12 @@ from torch import Tensor
 from imle.errors import UserError
 from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Counts, Family, NormalComponents, Params, Points
-from imle.models.families.simulator import Simulator
 from imle.objectives.kernels import Kernel, KernelName, Logarithm, median_distance, subsample
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
-from imle.stats.base import FamilyEstimator
-from imle.stats.coordinates import Coordinates, as_float64, bounds
-from imle.stats.emulation import Budget, Emulation
-from imle.stats.inputs import as_family, as_matrix
-from imle.stats.minimisers import Descent
+from imle.stats.coordinates import Coordinates, bounds
 from imle.stats.objective import Objective
 from imle.stats.results import kernel_fact
-from imle.stats.verdicts import fault_of_gradient, flat_direction
-from imle.stats.views import View
+from imle.stats.simulating import SimulatingEstimator
 
 _EXACT_VALUES = 1000  # a column with more distinct values is gathered on a grid
 _PILED = 6  # the median distance over their lower quartile, which for a Gaussian is 2.1
@@ -42,7 +35,7 @@ class GoodnessOfFit(NamedTuple):
     pvalue: float
 
 
-class MMDEstimator(FamilyEstimator):
+class MMDEstimator(SimulatingEstimator):
     """The parameters that minimise the maximum mean discrepancy to the data. Outliers have bounded influence.
 
     Args:
@@ -122,86 +115,6 @@ class MMDEstimator(FamilyEstimator):
                 simulated.append(0.0 if is_constant else clone(self).fit(sample).mmd())
         return GoodnessOfFit(observed**2, (1 + sum(distance >= observed for distance in simulated)) / (1 + draws))
 
-    def plot_simulations(self) -> Any:
-        """A Matplotlib figure of the data beside the fit's samples, or a black box's nearest simulations."""
-        from imle.stats.simulation_plot import simulation_figure
-
-        check_is_fitted(self)
-        count = min(len(self._rows), _EXACT_VALUES)
-        drawn = (
-            self._emulation.nearest
-            if self._emulation
-            else [np.reshape(self.sample(count, seed), (count, -1)) for seed in range(20)]
-        )
-        is_wide = self._seen.replicates or self.n_features_in_ > 4
-        return simulation_figure(self._rows, drawn, self._columns, self._seen.is_one_series, is_wide)
-
-    def _as_rows(self, X: Any) -> np.ndarray:
-        has_steps = isinstance(self.model, Simulator | BlackBox) and np.ndim(X) == 3
-        return as_matrix(np.reshape(X, (len(X), -1)) if has_steps else X)
-
-    def _read(self, rows: np.ndarray) -> Family:
-        family, are_series = as_family(self.model), self.replicates or len(self._row_shape) > 1
-        self._seen = View(self._row_shape, self.lags, are_series, self.summaries, isinstance(family, Simulator))
-        self._rows = rows
-        self._emulation: Emulation | None = None
-        if (self.lags or self.summaries) and not isinstance(family, BlackBox):
-            if not isinstance(family, Simulator):
-                raise UserError("lags and summaries are for a simulator. For a family, there is dependent=True")
-            family = copy(family)
-            family.view, family.is_series = self._seen, self._seen.is_one_series
-        return family
-
-    def _view(self, rows: np.ndarray) -> Tensor:
-        if not (points := self._seen(torch.from_numpy(rows))).isfinite().all():
-            raise UserError("the data's summaries hold NaN or infinity")
-        return points
-
-    def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
-        if isinstance(self._family, BlackBox):
-            return self._emulate(self._family, coordinates)
-        if not isinstance(self._family, Simulator):
-            return self._minimise(coordinates, starts)
-
-        def redrawn(draw: int) -> Objective:
-            return self._make_objective(coordinates, subsample(self._x, _EXACT_VALUES), self._seed + draw)
-
-        # Along a gradient that misleads, a full descent would take long and lead nowhere.
-        fault = fault_of_gradient(redrawn(0), starts[-1])
-        params, descent, trouble = (
-            self._minimise(coordinates, starts[-1:], 1) if fault else self._minimise(coordinates, starts)
-        )
-        fault = fault or fault_of_gradient(redrawn(0), self._vector, self._hessian)
-        return params, descent, fault or flat_direction(redrawn, self._vector, self._hessian) or trouble
-
-    def _emulate(self, model: BlackBox, coordinates: Coordinates) -> tuple[Params, Descent, str | None]:
-        rows, budget = (self.n_samples_, self.n_features_in_), Budget(self.simulations, self.n_jobs, self.store)
-        self._emulation = Emulation(model, coordinates, self._seen, self._kernel, rows, self._x, budget, self._seed)
-        self._emulation.centre(coordinates)
-        if note := self._emulation.note():
-            self._note(note)
-        self.failures_ = [(self._emulation.params(place), why) for place, why in self._emulation.failures]
-        params, descent, trouble = self._minimise(coordinates, [np.zeros(sum(coordinates.sizes))])
-        if doubt := self._emulation.trouble():  # the solver may then have left the region that the emulator knows
-            params = {
-                name: as_float64(value)
-                for name, value in self._emulation.params(self._emulation.homed.step.place).items()
-            }
-        return params, descent, doubt or trouble
-
-    @property
-    def _is_dependent(self) -> bool:
-        return self.dependent or self._seen.is_one_series
-
-    @property
-    def _points_a_row(self) -> int:
-        return 1 if self._seen.is_one_series else len(self._x) // self.n_samples_
-
-    def _meat(self, gradients: np.ndarray) -> np.ndarray:
-        if self._emulation and self._seen.is_one_series:
-            return self._emulation.meat(self._objective, self._vector)
-        return super()._meat(gradients.reshape(-1, self._points_a_row, gradients.shape[1]).mean(1))
-
     def _prepare(self) -> None:
         # No kernel reaches this far, and the squares of markers such as 1e300 would overflow.
         self._x = self._x.clamp(-1e100 * self._spread, 1e100 * self._spread)
@@ -228,7 +141,8 @@ class MMDEstimator(FamilyEstimator):
         return Logarithm((max(inside.min().item(), 1e-290), *[max(1 - inside.max().item(), 1e-9)] * (high == 1)))
 
     def _sets_outliers_aside(self) -> bool:
-        return self.bandwidth is None or self._family.has_free_tails if self.free_mass is None else self.free_mass
+        by_default = self.bandwidth is None or self._family.has_free_tails
+        return by_default if self.free_mass is None else self.free_mass
 
     def _expected_rows(self, vector: np.ndarray) -> Points | None:
         params = self._objective.coordinates.params(torch.from_numpy(vector))
@@ -263,16 +177,8 @@ class MMDEstimator(FamilyEstimator):
         return isinstance(model, Points) and model.is_random
 
     def _facts(self) -> dict[str, str]:
-        on = " on the logarithm" * bool(self._kernel.warp)
-        facts = {
-            "Kernel": kernel_fact(self.kernel, self.bandwidth_) + on + " (median heuristic)" * (self.bandwidth is None)
-        }
-        if self._emulation:
-            facts["Simulations"] = f"{self._emulation.count:,}"
-        if self.lags:
-            facts["Series"] = (
-                f"{'one' if self._seen.is_one_series else 'each row'}, with {self.lags} lag{'s' * (self.lags > 1)}"
-            )
+        kernel = kernel_fact(self.kernel, self.bandwidth_) + " on the logarithm" * bool(self._kernel.warp)
+        facts = {"Kernel": kernel + " (median heuristic)" * (self.bandwidth is None)} | super()._facts()
         return facts if self.outlier_share_ is None else facts | {"Outliers": f"{self.outlier_share_:.1%}, set aside"}
 
 
