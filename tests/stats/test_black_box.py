@@ -51,7 +51,7 @@ def test_everything_comes_from_the_same_simulations(kind):
     assert sizes == [400] * 200
 
 
-def test_goodness_of_fit_rejects_another_shape():
+def test_a_model_of_another_shape_converges_and_is_rejected():
     x = np.random.default_rng(0).laplace(size=600)
     assert MMDEstimator(BlackBox(normal, BOUNDS), simulations=300).fit(x).goodness_of_fit().pvalue < 0.02
 

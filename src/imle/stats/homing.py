@@ -16,8 +16,9 @@ _GLOBAL = 4, 13  # the first and the last round in which the search may turn fro
 _GATHERING, _REFOCUS = 4, 7  # rounds from then until it follows the emulator, and until it sets the last landmarks
 _ELITE, _NEAR = 0.12, 0.3  # a share of the first round's size, and a distance from the data as a share of its own
 _REACH = 2.0  # the region's spread, in standard errors
+_CAUTION = 4  # times that the emulator's own error counts
 _WIDEST = 0.3  # of the region's spread, between bounds that are 1 apart
-_MASSES = 0.3, 1.05
+_MASSES = 0.3, 1.1
 _LEVELS = torch.tensor([0.1, 0.25, 0.5, 0.75, 0.9], dtype=torch.float64)
 _LANDMARKS, _WHITENING_ROWS, _NEAREST = 192, 4000, 20
 
@@ -87,7 +88,7 @@ class _Search:
     def whitened(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self._means) @ self.whitening, self._target @ self.whitening
 
-    def around_the_best(self, has_mass: bool, size: int) -> tuple[Region, float]:
+    def around_the_best(self, region: Region, has_mass: bool, size: int) -> tuple[Region, float]:
         """And their typical distance from the data, as a share of its size."""
         means, target = self.whitened()
         masses = (means @ target / (np.square(means).sum(1) + 1e-300)).clip(0.6, 1)[:, None] if has_mass else 1
@@ -95,9 +96,8 @@ class _Search:
         if self.features.gate is None:  # far from the data a kernel is flat, but quantiles still say which way to go
             scores = distances + 0.1 * np.array(self._gaps)
         elite = self.places[best := scores.argsort()[:size]]
-        return _around(elite.mean(0), 1.5 * np.cov(elite.T) + 1e-12 * np.eye(elite.shape[1])), np.median(
-            distances[best]
-        )
+        covariance = 1.5 * np.cov(elite.T) + region.root @ region.root.T / 25  # so that it cannot collapse by chance
+        return _around(elite.mean(0), covariance), np.median(distances[best])
 
 
 def home_in(
@@ -113,7 +113,7 @@ def home_in(
     first, search = round(_FIRST * budget), _Search(x, kernel, count, rng)
     rounds = [np.arange(first), *np.array_split(np.arange(first, budget), _ROUNDS)]
     levels = torch.quasirandom.SobolEngine(count, True, int(rng.integers(2**30)))
-    region, elite = Region(np.full(count, 0.5), np.eye(count)), max(count + 3, round(_ELITE * first))
+    region, elite = Region(np.full(count, 0.5), _WIDEST * np.eye(count)), max(count + 3, round(_ELITE * first))
     reach = _REACH * max(1, default_budget(count) / budget) ** 0.4  # fewer simulations need more to show a slope
     turned = None
     for turn, numbers in enumerate(rounds):
@@ -123,15 +123,17 @@ def home_in(
             if points is not None:
                 search.add(int(number), place, points)
         if turned is None:
-            region, distance = search.around_the_best(False, elite)  # or it would take a part of the data for outliers
+            region, distance = search.around_the_best(
+                region, False, elite
+            )  # or it would take a part of the data for outliers
             if turn < _GLOBAL[0] or (distance > _NEAR and turn < _GLOBAL[1]):
                 continue
             turned = turn
         landmarks = {turned: _LANDMARKS // 3, max(turned + _REFOCUS, _GLOBAL[1]): _LANDMARKS}.get(turn)
-        if landmarks or turn in (turned + _GATHERING, _ROUNDS):
+        if landmarks or turn in (turned + _GATHERING, _ROUNDS - 5):
             search.focus(region, landmarks)
         if turn < turned + _GATHERING:  # over a wide region no quadratic holds
-            region = search.around_the_best(has_mass, elite)[0]
+            region = search.around_the_best(region, has_mass, elite)[0]
             continue
         means, target = search.whitened()
         emulator = Emulator.fit(region, search.places, means)
@@ -162,6 +164,10 @@ def _towards(emulator: Emulator, target: np.ndarray, has_mass: bool) -> Step:
     covariance += (
         np.linalg.inv(gram + np.diag(ridge))[:count, :count] @ np.diag(ridge[:count]) * 1e6
     )  # where there is no slope
+    # Where the model does not fit, the residual turns the slopes' errors into the estimate's.
+    pulls = mass * emulator.residuals @ (target - mass * mean)
+    inverse = np.linalg.inv(gram + np.diag(ridge))[:count, :count]
+    covariance += _CAUTION * inverse @ inverse * (emulator.weights @ pulls**2) / emulator.weights.sum() ** 2
     return Step(region.outward(z), float(mass), float(np.linalg.norm(z)), region.root @ covariance @ region.root.T)
 
 
