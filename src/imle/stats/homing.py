@@ -14,6 +14,7 @@ from imle.stats.emulator import Emulator, Features, Region
 _FIRST, _ROUNDS = 0.16, 24  # the first round's share of the budget, and the further rounds
 _GLOBAL = 4, 13  # the first and the last round in which the search may turn from the data's landmarks to the model's
 _GATHERING, _REFOCUS = 4, 7  # rounds from then until it follows the emulator, and until it sets the last landmarks
+_LAST_WHITENING = 19  # a round. After it the loss stays as it is
 _ELITE, _NEAR = 0.12, 0.3  # a share of the first round's size, and a distance from the data as a share of its own
 _REACH = 2.0  # the region's spread, in standard errors
 _CAUTION = 4  # times that the emulator's own error counts
@@ -123,14 +124,13 @@ def home_in(
             if points is not None:
                 search.add(int(number), place, points)
         if turned is None:
-            region, distance = search.around_the_best(
-                region, False, elite
-            )  # or it would take a part of the data for outliers
+            # With a free mass it would take a part of the data for outliers.
+            region, distance = search.around_the_best(region, False, elite)
             if turn < _GLOBAL[0] or (distance > _NEAR and turn < _GLOBAL[1]):
                 continue
             turned = turn
         landmarks = {turned: _LANDMARKS // 3, max(turned + _REFOCUS, _GLOBAL[1]): _LANDMARKS}.get(turn)
-        if landmarks or turn in (turned + _GATHERING, _ROUNDS - 5):
+        if landmarks or turn in (turned + _GATHERING, _LAST_WHITENING):
             search.focus(region, landmarks)
         if turn < turned + _GATHERING:  # over a wide region no quadratic holds
             region = search.around_the_best(region, has_mass, elite)[0]
@@ -154,19 +154,15 @@ def _towards(emulator: Emulator, target: np.ndarray, has_mass: bool) -> Step:
             move = np.linalg.solve(gram + np.diag(held), pull - held * np.r_[z, 0])
             if np.linalg.norm(z + move[:count]) <= 0.8 * region.radius:
                 break
-        z, mass = (
-            region.inward(region.outward(z + move[:count]).clip(1e-4, 1 - 1e-4)[None])[0],
-            np.clip(mass + move[count], *_MASSES),
-        )
-    ridge = np.r_[np.full(count, 1e-9 * np.trace(gram[:count, :count]) + 1e-300), 1e-12]
-    errors = mass * emulator.residuals @ np.linalg.solve(gram + np.diag(ridge), slopes)[:count].T
+        z = region.inward(region.outward(z + move[:count]).clip(1e-4, 1 - 1e-4)[None])[0]
+        mass = np.clip(mass + move[count], *_MASSES)
+    ridge = 1e-9 * np.trace(gram[:count, :count]) + 1e-300
+    inverse = np.linalg.inv(gram + np.diag(np.r_[np.full(count, ridge), 1e-12]))[:count]
+    errors, inverse = mass * emulator.residuals @ (inverse @ slopes).T, inverse[:, :count]
     covariance = (errors.T * emulator.weights) @ errors / emulator.weights.sum()
-    covariance += (
-        np.linalg.inv(gram + np.diag(ridge))[:count, :count] @ np.diag(ridge[:count]) * 1e6
-    )  # where there is no slope
+    covariance += 1e6 * ridge * inverse  # large only where there is no slope
     # Where the model does not fit, the residual turns the slopes' errors into the estimate's.
     pulls = mass * emulator.residuals @ (target - mass * mean)
-    inverse = np.linalg.inv(gram + np.diag(ridge))[:count, :count]
     covariance += _CAUTION * inverse @ inverse * (emulator.weights @ pulls**2) / emulator.weights.sum() ** 2
     return Step(region.outward(z), float(mass), float(np.linalg.norm(z)), region.root @ covariance @ region.root.T)
 
