@@ -40,7 +40,7 @@ def has_fast_bf16(device: torch.device) -> bool:
     try:
         # oneDNN's answer respects ONEDNN_MAX_CPU_ISA, but is also yes for emulation on plain AVX-512.
         is_supported = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    except (AttributeError, RuntimeError):  # both are private to torch
+    except AttributeError, RuntimeError:  # both are private to torch
         return False
     return device.type == "cpu" and is_supported
 

@@ -53,6 +53,6 @@ def _prior(name: str, words: Any) -> distributions.Distribution:
         kind = getattr(distributions, words[0])
         if issubclass(kind, distributions.Distribution):
             return kind(*map(float, words[1:]))
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         pass
     raise UserError(f"estimator.prior.{name}={words}: name a torch distribution and its numbers, as [Normal,0,10]")

@@ -44,7 +44,7 @@ class Done:
     prior_from: float = 0  # in a code space, the first epoch of the second fit
 
     @classmethod
-    def of(cls, checkpoint: Mapping[str, Any]) -> "Done":
+    def of(cls, checkpoint: Mapping[str, Any]) -> Done:
         (epochs, batches), timer = checkpoint["training"]["position"], checkpoint["callbacks"]["Timer"]
         return cls(Budget(epochs + (batches > 0), checkpoint["global_step"], timer["time_elapsed"]["train"]))
 

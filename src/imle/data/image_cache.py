@@ -97,7 +97,7 @@ def _read_cache(home: Path, shape: tuple[int, ...]) -> tuple[dict[str, int], np.
     try:
         index = json.loads((home / "index.json").read_bytes())
         values = np.memmap(home / f"{index['name']}.bytes", np.uint8, "r").reshape(len(index["keys"]), *shape)
-    except (OSError, ValueError, KeyError):  # a missing or damaged cache is made anew
+    except OSError, ValueError, KeyError:  # a missing or damaged cache is made anew
         return {}, None
     return {key: row for row, key in enumerate(index["keys"])}, values
 

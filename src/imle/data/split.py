@@ -50,7 +50,7 @@ class Split:
     def hold(self, rows: Tensor, seed: int) -> None:
         """Examples that are not in memory read these rows afresh, and keep them until the next call."""
 
-    def subset(self, index: slice | Tensor) -> "Split":
+    def subset(self, index: slice | Tensor) -> Split:
         labels, conditions = (None if extra is None else extra[index] for extra in (self.labels, self.conditions))
         return Split(self.values[index], labels, conditions)
 
@@ -58,27 +58,27 @@ class Split:
         """A fixed random choice, so that sorted files give a fair one."""
         return torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count]
 
-    def at_most(self, count: int) -> "Split":
+    def at_most(self, count: int) -> Split:
         return self.subset(slice(None) if len(self) <= count else self.some_rows(count))
 
-    def glimpse(self) -> "Split":
+    def glimpse(self) -> Split:
         """Enough examples to tell where the data lie, and few enough to hold as floats."""
         return self.at_most(max(16, min(4096, 2**24 // torch.Size(self.shape).numel())))
 
-    def to(self, device: torch.device) -> "Split":
+    def to(self, device: torch.device) -> Split:
         """What training needs of it, which leaves the labels out."""
         conditions = None if self.conditions is None else _narrow(self.conditions).to(device)
         return Split(_narrow(self.values).to(device), conditions=conditions)
 
-    def changed(self, change: "Change") -> "Split":
+    def changed(self, change: Change) -> Split:
         """Examples that are not in memory are changed as they are read."""
         return change(self)
 
-    def recoded(self, old: Schema, new: Schema) -> "Split":
+    def recoded(self, old: Schema, new: Schema) -> Split:
         """For a model that encodes the same things otherwise."""
         return self.changed(partial(_recoded, old, new))
 
-    def relabelled(self, places: Callable[[Tensor], Tensor]) -> "Split":
+    def relabelled(self, places: Callable[[Tensor], Tensor]) -> Split:
         return self.changed(partial(_relabelled, places))
 
 

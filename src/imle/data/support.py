@@ -23,7 +23,7 @@ class Support:
     has_missing: bool = False
 
     @classmethod
-    def of(cls, values: np.ndarray, unit: int = 1, is_response: bool = False) -> "Support":
+    def of(cls, values: np.ndarray, unit: int = 1, is_response: bool = False) -> Support:
         """`unit` is the number of seconds in a day for times, whose steps are no decimals.
 
         A response to new inputs may pass the data's extremes, unless many rows share one, but not change its sign.

@@ -29,7 +29,7 @@ class Condition:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, conditions: Tensor, names: tuple[str, ...] = ()) -> "Condition":
+    def of(cls, conditions: Tensor, names: tuple[str, ...] = ()) -> Condition:
         """Describes the conditions of a data set, (n, ...). Whole numbers of shape (n,) are labels."""
         if conditions.ndim > 1 or conditions.is_floating_point():
             return cls(tuple(conditions.shape[1:]))

@@ -30,10 +30,10 @@ class ConditionalMMD:
     def has_closed_form(self) -> bool:
         return isinstance(self.model, Linear) and self.kernel.name == "gaussian"
 
-    def at(self, rows: Any) -> "ConditionalMMD":
+    def at(self, rows: Any) -> ConditionalMMD:
         return replace(self, model=self.model.at(rows)) if self.model.varies_by_row else self
 
-    def resolving(self, params: Params, eta: Tensor) -> "ConditionalMMD":
+    def resolving(self, params: Params, eta: Tensor) -> ConditionalMMD:
         """With nodes close enough for the kernel to see a smooth distribution, at nearly all of these η."""
         if self.has_closed_form:
             return replace(self, nodes=1)

@@ -81,7 +81,7 @@ def _multiplies(operator: Callable[[Tensor, Tensor], Tensor]) -> bool:
     try:
         with torch.autocast("cpu", enabled=False):
             return operator(matrix, matrix).tolist() == [[14, 32], [32, 77]]
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

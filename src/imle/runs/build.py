@@ -34,7 +34,7 @@ def is_ours(name: object, *packages: str) -> bool:
         return False
     try:
         found = resolve_name(name)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return False
     is_reader = inspect.isfunction(found) and getattr(found.__annotations__.get("return"), "__name__", "") == "Splits"
     is_part = inspect.isclass(found) and not found.__module__.startswith("imle.data.")
@@ -100,7 +100,7 @@ def checked_settings(target: Callable[..., Any], settings: Mapping[str, Any], se
 def _type_hints(target: Any) -> dict[str, Any]:
     try:
         return typing.get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
-    except (NameError, TypeError):  # annotated with names that exist only for type checkers, or not a function
+    except NameError, TypeError:  # annotated with names that exist only for type checkers, or not a function
         return {}
 
 

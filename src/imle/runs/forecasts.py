@@ -27,7 +27,7 @@ class Forecasts:
     @classmethod
     def of(
         cls, sampler: Sampler, held_out: Split, schema: Schema, draws: int = 0, rng: torch.Generator | None = None
-    ) -> "Forecasts":
+    ) -> Forecasts:
         count, conditions = draws or cls.draws_for(schema), held_out.given()
         assert conditions is not None
         latents = sampler.latents(count * len(held_out), rng or seeded(0)).unflatten(0, (count, -1))

@@ -22,7 +22,7 @@ _ROWS, _MOST_VALUES = 256, 2**22
 def checked_levels(levels: Any) -> list[float]:
     try:
         checked = np.atleast_1d(np.asarray(levels, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         checked = np.array([])
     if checked.ndim != 1 or not len(checked) or not ((checked > 0) & (checked < 1)).all():
         raise UserError(f"quantiles must lie between 0 and 1, as in [0.05,0.5,0.95], not {levels}")

@@ -42,7 +42,7 @@ def robust_start(
     return _start(whole, design, cases, trust, rng)
 
 
-def _start(whole: "_Rows", design: Design, cases: np.ndarray, trust: np.ndarray, rng: np.random.Generator) -> Start:
+def _start(whole: _Rows, design: Design, cases: np.ndarray, trust: np.ndarray, rng: np.random.Generator) -> Start:
     chosen, model, width = _sample(design, cases, rng), whole.model, design.values.shape[1]
     x, targets = whole.x[chosen], whole[chosen].targets
     is_core = torch.from_numpy(trust[chosen] > 0.5)
@@ -107,7 +107,7 @@ class _Rows:
     offset: Tensor
     floor: float  # of a spread
 
-    def __getitem__(self, rows: Any) -> "_Rows":
+    def __getitem__(self, rows: Any) -> _Rows:
         return _Rows(self.model.at(rows), self.x[rows], self.y[rows], self.offset[rows], self.floor)
 
     @cached_property

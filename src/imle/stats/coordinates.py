@@ -47,9 +47,7 @@ class Coordinates:
         parts = self.origin.addcmul(vector, self.units).split(self.sizes)
         return {name: part.view(shape) for name, part, shape in zip(self.transforms, parts, self.shapes, strict=True)}
 
-    def within(
-        self, supports: Mapping[str, Constraint], start: Params, centre: Tensor, spread: Tensor
-    ) -> "Coordinates":
+    def within(self, supports: Mapping[str, Constraint], start: Params, centre: Tensor, spread: Tensor) -> Coordinates:
         """Coordinates from `start` that also keep some parameters within the bounds of their priors."""
         domains, start = dict(self.domains), dict(start)
         for name, support in supports.items():
@@ -101,7 +99,7 @@ def checked_fixed(fixed: Mapping[str, Any] | None, domains: Mapping[str, Constra
         try:
             checked[name] = as_float64(value)
             is_valid = bool(checked[name].isfinite().all() and domains[name].check(checked[name]).all())
-        except (IndexError, RuntimeError, TypeError, ValueError):
+        except IndexError, RuntimeError, TypeError, ValueError:
             is_valid = False
         if not is_valid:
             raise UserError(f"cannot {verb} {name} at {value!r:.60}: its range is {domains[name]}")

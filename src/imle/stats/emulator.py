@@ -26,9 +26,7 @@ class Features:
     gate: Tensor | None  # whose sum of features says whether a point lies among the landmarks
 
     @classmethod
-    def at(
-        cls, points: Tensor, count: int, kernel: Kernel, rng: np.random.Generator, gated: bool = False
-    ) -> "Features":
+    def at(cls, points: Tensor, count: int, kernel: Kernel, rng: np.random.Generator, gated: bool = False) -> Features:
         """If `gated`, they also fade out for an outlier that only the widest bandwidth reaches."""
         centre, gammas = points.median(0).values, torch.from_numpy(np.resize(kernel.bandwidths, count))
         chosen = points[torch.from_numpy(rng.choice(len(points), count, len(points) < count))]
@@ -98,9 +96,7 @@ class Emulator:
     residuals: np.ndarray  # each as if its simulation had been left out, but for the regression's own error
 
     @classmethod
-    def fit(
-        cls, region: Region, places: np.ndarray, means: np.ndarray, weights: np.ndarray | None = None
-    ) -> "Emulator":
+    def fit(cls, region: Region, places: np.ndarray, means: np.ndarray, weights: np.ndarray | None = None) -> Emulator:
         weights = region.weights(places) if weights is None else weights
         terms = _terms(torch.from_numpy(region.inward(places))).numpy()
         ridge = np.where(np.arange(terms.shape[1]) > places.shape[1], 0.5, 1e-6)
@@ -110,7 +106,7 @@ class Emulator:
             region, places, means, weights, coef, (means - terms @ coef) / np.sqrt(1 - own.clip(0, 0.9))[:, None]
         )
 
-    def redrawn(self, rng: np.random.Generator) -> "Emulator":
+    def redrawn(self, rng: np.random.Generator) -> Emulator:
         """As other simulations might have made it."""
         signs = rng.choice([-1, 1], (len(self.places), 1))
         return replace(

@@ -60,7 +60,7 @@ class Draws(Uncertainty):
     """Of a posterior or a bootstrap. `values` has a row for each free value: its estimate, and then its draws."""
 
     @classmethod
-    def of(cls, draws: pd.DataFrame, method: str, estimate: pd.Series | None = None) -> "Draws":
+    def of(cls, draws: pd.DataFrame, method: str, estimate: pd.Series | None = None) -> Draws:
         first = draws.mean() if estimate is None else estimate[draws.columns]
         return cls(
             pd.DataFrame(np.vstack([first, draws]).T, draws.columns),

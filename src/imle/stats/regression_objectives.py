@@ -32,7 +32,7 @@ class Sample:
     weights: Tensor  # of the rows in the loss, with a sum of 1
     shifts: Tensor  # for each row, about the change in η that a step of 1 makes
 
-    def __getitem__(self, rows: Any) -> "Sample":
+    def __getitem__(self, rows: Any) -> Sample:
         parts = self.design, self.y, self.offset, self.counts, self.weights, self.shifts
         return Sample(self.objective.at(rows), *(part[rows] for part in parts))
 

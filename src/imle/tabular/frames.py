@@ -44,7 +44,7 @@ class Form:
     contents: dict[str, str]  # of a column of objects, as pandas calls them; or where its unit stands
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, as_read: pd.DataFrame, schema: Schema) -> "Form":
+    def of(cls, frame: pd.DataFrame, as_read: pd.DataFrame, schema: Schema) -> Form:
         names = {str(name): name for name in frame if str(name) in as_read}
         form = cls(schema, names, {key: frame[name].dtype for key, name in names.items()}, {}, {})
         for column in schema.columns:

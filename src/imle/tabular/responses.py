@@ -14,7 +14,7 @@ class Responses(NamedTuple):
     shape: tuple[int, ...]  # of one row, as it was given
 
     @classmethod
-    def of(cls, y: Any, taken: Collection[str]) -> "Responses":
+    def of(cls, y: Any, taken: Collection[str]) -> Responses:
         """Those without a name, or with one that an input has `taken`, are called y, or y0, y1, …"""
         if y is None:
             raise UserError("Predictor requires y to be passed, but the target y is None")

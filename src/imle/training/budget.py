@@ -21,7 +21,7 @@ class Budget:
     seconds: float
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Budget":
+    def of(cls, settings: Mapping[str, Any]) -> Budget:
         """From the Trainer's arguments."""
         limits = settings.get("max_epochs"), settings.get("max_steps"), Timer(settings.get("max_time")).time_remaining()
         return cls(*(math.inf if limit is None or limit < 0 else limit for limit in limits))
@@ -31,18 +31,18 @@ class Budget:
         time = timedelta(seconds=self.seconds) if self.seconds < math.inf else None
         return {"max_epochs": epochs, "max_steps": steps, "max_time": time}
 
-    def part(self, share: float) -> "Budget":
+    def part(self, share: float) -> Budget:
         """For the first of two fits. Each gets at least one epoch or step."""
         if min(self.epochs, self.steps) < 2:
             raise UserError("a code space takes two fits, so the budget must be at least 2 epochs or steps")
         counts = (n if n == math.inf else min(n - 1, max(1, round(share * n))) for n in (self.epochs, self.steps))
         return Budget(next(counts), next(counts), share * self.seconds)
 
-    def after(self, used: "Budget") -> "Budget":
+    def after(self, used: Budget) -> Budget:
         epochs, steps, seconds = self.epochs - used.epochs, self.steps - used.steps, self.seconds - used.seconds
         return Budget(max(1, epochs), max(1, steps), max(1, seconds))
 
-    def __add__(self, other: "Budget") -> "Budget":
+    def __add__(self, other: Budget) -> Budget:
         return Budget(self.epochs + other.epochs, self.steps + other.steps, self.seconds + other.seconds)
 
 

@@ -20,5 +20,5 @@ class Stage(lightning.Callback):
     fingerprint: str | None = None  # of the run's data
 
     @classmethod
-    def of(cls, trainer: lightning.Trainer) -> "Stage":
+    def of(cls, trainer: lightning.Trainer) -> Stage:
         return callback_of(trainer, cls) or cls()

@@ -64,7 +64,7 @@ class Points(NamedTuple):
     is_curve: bool = False  # whether they are nodes in order along one continuous column
 
     @classmethod
-    def evenly(cls, values: Tensor, is_random: bool = False) -> "Points":
+    def evenly(cls, values: Tensor, is_random: bool = False) -> Points:
         return cls(values, values.new_full((len(values),), 1 / len(values)), is_random)
 
 

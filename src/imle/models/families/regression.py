@@ -29,7 +29,7 @@ class Regression:
     varies_by_row = False  # whether a row's distribution depends on more than its η
     least_spread = 0.0  # of the stabilised residuals, where the model itself fixes the variance
 
-    def at(self, rows: Any) -> "Regression":
+    def at(self, rows: Any) -> Regression:
         """For some of the rows."""
         return self
 

@@ -53,7 +53,7 @@ class Cells(nn.Module):
             return self.shifts[cell] + (torch.cat([codes, noise], 1)[:, None] @ maps)[:, 0]
 
     @torch.no_grad()
-    def fitted(self, drawn: Tensor, codes: Tensor, conditions: Tensor | None) -> "Cells":
+    def fitted(self, drawn: Tensor, codes: Tensor, conditions: Tensor | None) -> Cells:
         """A copy that takes the prior's `drawn` to the data's `codes`. `conditions` are of both, row by row."""
         cells = deepcopy(self).cpu()
         labels = conditions if self.classes and conditions is not None else torch.zeros(len(drawn), dtype=torch.long)

@@ -27,10 +27,10 @@ class CodeSpace(nn.Module):
         codes, noise = self.prior(latents[:, : self.prior.latent_dim], conditions), latents[:, self.prior.latent_dim :]
         return self.decoder(self.cells(codes, noise, conditions))
 
-    def with_decoder(self, decoder: nn.Module) -> "CodeSpace":
+    def with_decoder(self, decoder: nn.Module) -> CodeSpace:
         return CodeSpace(self.prior, decoder, self.cells).to(next(decoder.parameters()).device)
 
-    def with_prior(self, prior: Generator, codes: Tensor, conditions: Tensor | None) -> "CodeSpace":
+    def with_prior(self, prior: Generator, codes: Tensor, conditions: Tensor | None) -> CodeSpace:
         """`codes` and `conditions` are those of some training examples."""
         sampler, rows = Sampler(prior), torch.arange(max(len(codes), _FEWEST_DRAWS)) % len(codes)
         given = None if conditions is None else conditions[rows]

@@ -43,7 +43,7 @@ class Offers(NamedTuple):
         cell = chosen.clamp(max=self.logits.shape[2] - 1)[..., None]
         return chosen, self.centres.gather(2, cell)[..., 0] + self.scales.gather(2, cell)[..., 0] * noise_at(noise)
 
-    def widened(self, widening: Tensor) -> "Offers":
+    def widened(self, widening: Tensor) -> Offers:
         """`widening` (columns, 3): a factor for the noise, the scale of further noise, and a factor for its tails.
 
         Each cell stays put, and gets a twin that takes a quarter of its weight and the last factor.

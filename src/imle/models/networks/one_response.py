@@ -23,7 +23,7 @@ class OneResponse:
     of_spikes: Tensor  # (n, spikes)
 
     @classmethod
-    def of(cls, model: ChainCommittee, conditions: Tensor) -> "OneResponse":
+    def of(cls, model: ChainCommittee, conditions: Tensor) -> OneResponse:
         chain, (offers, logits) = model.chain, model.chain.first_offers(model.context(conditions))
         weights, cells = torch.cat([offers.logits[0], logits], 1).softmax(1) / model.count, offers.logits.shape[2]
 
