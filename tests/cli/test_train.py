@@ -66,7 +66,7 @@ def test_every_config_takes_steps_that_move_the_weights(option, tiny_network, tm
         before = [weight.clone() for weight in estimator.generator.parameters()]
         data = imle.DataModule(torch.rand(9, *estimator.network.shape), conditions=splits.train.conditions)
         make_trainer(config["trainer"] | {"max_epochs": 1, "accelerator": "cpu"}, False, []).fit(estimator, data)
-        assert not all(map(torch.equal, before, estimator.generator.parameters()))
+        assert not all(map(torch.equal, before, estimator.generator.parameters(), strict=True))
         assert estimator.sampler.shape == data.shape
 
 

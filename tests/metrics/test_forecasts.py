@@ -28,5 +28,5 @@ def test_ties_do_not_bias_the_cover():
 
 def test_the_baseline_uses_the_inputs():
     x = torch.rand(3, 2000, 1)
-    splits = map(Split, 10 * x + torch.randn_like(x), [None] * 3, x)
+    splits = map(Split, 10 * x + torch.randn_like(x), [None] * 3, x, strict=True)
     assert baseline_score(*splits, Schema((1,), given=Schema((1,)))) == pytest.approx(torch.pi**-0.5, rel=0.06)

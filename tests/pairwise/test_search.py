@@ -234,7 +234,7 @@ def test_inputs_and_the_random_stream_are_left_alone():
     x, y = points("low rank", 2000, 4000, 200)
     before = x.clone(), y.clone(), torch.get_rng_state()
     imle.nearest(x, y)
-    assert all(map(torch.equal, before, (x, y, torch.get_rng_state())))
+    assert all(map(torch.equal, before, (x, y, torch.get_rng_state()), strict=True))
 
 
 @pytest.mark.slow

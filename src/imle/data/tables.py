@@ -119,7 +119,7 @@ def choose(reader: Reader, targets: list[str], wanted: list[str], excluded: list
 
 def _schema(frame: pd.DataFrame, found: list[Column], by_hand: list[Any], targets: int, dialect: Dialect) -> Schema:
     columns = []
-    for index, column in enumerate(map(partial(_describe, frame), found, by_hand)):
+    for index, column in enumerate(map(partial(_describe, frame), found, by_hand, strict=True)):
         if len(column.levels) != 1:
             columns.append(column)
         elif index < targets:

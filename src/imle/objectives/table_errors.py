@@ -22,7 +22,7 @@ def column_errors(columns: Sequence[Column], rows: np.ndarray, real: np.ndarray)
 
 def pair_errors(columns: Sequence[Column], rows: np.ndarray, real: np.ndarray) -> np.ndarray:
     """Total variation (columns, columns) over each pair's grid of deciles or commonest categories."""
-    ours, theirs = zip(*map(_binned, columns, rows.T, real.T), strict=True)
+    ours, theirs = zip(*map(_binned, columns, rows.T, real.T, strict=True), strict=True)
     errors, size = np.zeros((len(columns), len(columns))), _BINS + 1
     for a, b in combinations(range(len(columns)), 2):
         gaps = _gaps(ours[a] * size + ours[b], theirs[a] * size + theirs[b], size**2)
