@@ -41,19 +41,21 @@ def cases(run):
         return splits.validation[:4096], splits.train[:32_768]
 
     trained = {
-        "trained generator": (4, lambda: digits_against(lambda _: imle.load(run).sample(sized(65_536, 200), seed=0)))
+        "trained generator": (8, lambda: digits_against(lambda _: imle.load(run).sample(sized(65_536, 200), seed=0)))
     }
     return (trained if run else {}) | {
-        "real MNIST": (3, lambda: digits_against(lambda splits: splits.train[:49_152])),
-        "real CIFAR-10": (3, photographs),
+        "real MNIST": (5, lambda: digits_against(lambda splits: splits.train[:49_152])),
+        "real CIFAR-10": (6, photographs),
+        "real MNIST, k=10": (4, lambda: digits_against(lambda splits: splits.train[:49_152])),
+        "real CIFAR-10, k=10": (4, photographs),
         "untrained generator": (
             1.5,
             lambda: digits_against(lambda _: Sampler(MLP((1, 28, 28))).sample(sized(65_536, 200))),
         ),
-        "noise": (1.5, partial(noise, 4096, 32_768, 784)),
+        "noise": (2, partial(noise, 4096, 32_768, 784)),
         **{f"narrow {width}": (0.8, partial(noise, 8192, 65_536, width)) for width in (2, 16, 64)},
         "narrow surface": (0.8, partial(curled, 8192, 65_536, 16)),
-        **{f"few {width}": (0.8, partial(noise, 300, 500, width)) for width in (2, 16, 64, 784)},
+        **{f"few {width}": (1, partial(noise, 300, 500, width)) for width in (2, 16, 64, 784)},
     }
 
 
@@ -74,14 +76,18 @@ def check_exact(queries, candidates, indices):
     rows = torch.arange(0, len(queries), 64, device=queries.device)
     chosen = queries[rows].double()
     distances = torch.cat([torch.cdist(chosen, block.double()) for block in candidates.split(8192)], 1).square()
-    assert (distances.gather(1, indices[rows, None])[:, 0] <= distances.amin(1) * (1 + 1e-5)).all(), "not exact"
+    found = distances.gather(1, indices[rows].view(len(rows), -1))
+    assert (found <= distances.topk(found.shape[1], largest=False).values * (1 + 1e-5)).all(), "not exact"
 
 
 def compare(name, target, queries, candidates, rate, chosen_peers):
-    ours = measure(partial(imle.nearest, queries, candidates), queries.device, budget=2)
+    k = int(name.partition("k=")[2] or 0) or None
+    if not peers_for(queries, k).keys() & set(chosen_peers):
+        return
+    ours = measure(partial(imle.nearest, queries, candidates, k=k), queries.device, budget=2)
     check_exact(queries, candidates, ours.result[1])
     peers = {}
-    for peer_name, peer in peers_for(queries).items():
+    for peer_name, peer in peers_for(queries, k).items():
         if peer_name in chosen_peers:
             to_beat = min((seconds for seconds, _ in peers.values()), default=float("inf"))
             try:

@@ -1,6 +1,7 @@
 """Other ways to find nearest neighbours, each written to be as fast as it can be. All return indices."""
 
 import os
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 os.environ.setdefault("PYKEOPS_VERBOSE", "0")
 
 
-def numpy_blocks(queries, candidates):
+def numpy_blocks(queries, candidates, k=None):
     x, y = queries.numpy(), candidates.numpy()
     half_norms, step = (
         0.5 * np.einsum("ij,ij->i", y, y),
@@ -18,8 +19,13 @@ def numpy_blocks(queries, candidates):
     for start in range(0, len(x), step):
         scores = x[start : start + step] @ y.T
         scores -= half_norms
-        indices.append(scores.argmax(1))
+        indices.append(_largest(scores, k) if k else scores.argmax(1))
     return np.concatenate(indices)
+
+
+def _largest(scores, k):
+    some = scores.argpartition(-k, 1)[:, -k:]
+    return np.take_along_axis(some, np.take_along_axis(-scores, some, 1).argsort(1), 1)
 
 
 def torch_cdist(queries, candidates):
@@ -29,12 +35,12 @@ def torch_cdist(queries, candidates):
     return torch.cat([torch.cdist(block, candidates).min(1).indices for block in queries.split(step)])
 
 
-def faiss_flat(queries, candidates):
+def faiss_flat(queries, candidates, k=1):
     import faiss
 
     index = faiss.IndexFlatL2(candidates.shape[1])
     index.add(candidates.numpy())
-    return index.search(queries.numpy(), 1)[1][:, 0]
+    return index.search(queries.numpy(), k)[1]
 
 
 def scikit_learn(queries, candidates):
@@ -57,7 +63,9 @@ def kd_tree(queries, candidates):
     return tree.query(queries.numpy(), workers=-1 if len(queries) > 1000 else 1)[1]
 
 
-def peers_for(queries):
+def peers_for(queries, k=None):
+    if k:
+        return {"NumPy": partial(numpy_blocks, k=k), "faiss": partial(faiss_flat, k=k)} if queries.is_cpu else {}
     if not queries.is_cpu:
         return {"cdist": torch_cdist, "KeOps": plain_keops}
     peers = {"NumPy": numpy_blocks, "cdist": torch_cdist, "faiss": faiss_flat, "sklearn": scikit_learn}

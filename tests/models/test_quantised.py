@@ -25,5 +25,9 @@ def test_only_our_mlp_of_images_is_quantised():
 
 @pytest.mark.parametrize(("left", "right"), [(255, 63), (255, -63), (126, 127), (126, -127)])
 def test_the_largest_bytes_in_use_do_not_saturate(left, right):
-    product = Int8Product(torch.full((64, 512), right, dtype=torch.int8), torch.ones(64), torch.zeros(64))
-    assert product(torch.full((8, 512), left, dtype=torch.uint8)).eq(512 * left * right).all()
+    product = Int8Product(torch.full((64, 512), right, dtype=torch.int8))
+    assert (
+        product(torch.full((8, 512), left, dtype=torch.uint8), torch.ones(64), torch.zeros(64))
+        .eq(512 * left * right)
+        .all()
+    )

@@ -14,6 +14,7 @@ import imle
 from imle.errors import UserError
 from imle.pairwise import Search, keops, nearest, plan, products, screens, search
 from imle.pairwise.embedding import Embedding
+from imle.pairwise.int8_screen import Int8Screen
 
 
 def brute_force(queries, candidates):
@@ -22,9 +23,10 @@ def brute_force(queries, candidates):
 
 def assert_exact(queries, candidates, distances, indices):
     everything = brute_force(queries, candidates)
-    chosen = everything.gather(1, indices[:, None])[:, 0]
-    assert (chosen <= everything.amin(1) * (1 + 1e-5)).all()
-    torch.testing.assert_close(distances, chosen.to(distances.dtype), rtol=1e-5, atol=1e-35)
+    chosen = everything.gather(1, indices := indices.view(len(queries), -1))
+    assert (chosen <= everything.topk(indices.shape[1], largest=False).values * (1 + 1e-5)).all()
+    assert (indices.sort().values.diff() > 0).all()
+    torch.testing.assert_close(distances.view_as(chosen), chosen.to(distances.dtype), rtol=1e-5, atol=1e-35)
 
 
 def low_rank(count, width, rng):
@@ -86,10 +88,12 @@ shapes = {
 @pytest.mark.parametrize("backend", ["auto", "matmul", "kdtree"])
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=12)
-@given(**shapes, dtype=st.sampled_from([torch.float32, torch.float64]))
-def test_any_shape_is_exact(device, backend, kind, count, size, width, seed, dtype):
+@given(**shapes, dtype=st.sampled_from([torch.float32, torch.float64]), k=st.none() | st.integers(1, 700))
+def test_any_shape_is_exact(device, backend, kind, count, size, width, seed, dtype, k):
     x, y = (rows.to(device, dtype) for rows in points(kind, count, size, width, seed))
-    assert_exact(x, y, *imle.nearest(x, y, backend))
+    distances, indices = imle.nearest(x, y, backend, k := k and min(k, size))
+    assert distances.shape == indices.shape == ((count, k) if k else (count,))
+    assert_exact(x, y, distances, indices)
 
 
 @pytest.mark.real_gpu
@@ -101,9 +105,16 @@ def test_keops_is_exact(device, kind, width):
     assert_exact(x, y, *imle.nearest(x, y, "keops"))
 
 
+@pytest.mark.real_gpu
+@pytest.mark.slow
+def test_keops_finds_several(device):
+    x, y = (rows.to(device) for rows in points("near copies", 20, 200, 2))
+    assert_exact(x, y, *imle.nearest(x, y, "keops", k=5))
+
+
 def make_screen(name, x, y):
     centre, basis = y.mean(0), None
-    if name == "int8" and not (x.is_cpu and products.has_int8()):
+    if "int8" in name and not (x.is_cpu and products.has_int8()):
         pytest.skip("needs an x86 CPU")
     if "projected" in name:
         count = max(1, min(x.shape[1] // 2, len(y), 8))
@@ -111,15 +122,17 @@ def make_screen(name, x, y):
     embedding = Embedding(centre, torch.float64 if name == "float64" else torch.float32, basis)
     if "float16" in name:
         embedding = replace(plan._in_halves(centre, x, y), basis=basis)
-    return (screens.Int8Screen if name == "int8" else screens.Screen)(x, embedding)
+    return (Int8Screen if "int8" in name else screens.Screen)(x, embedding)
 
 
 def lower_bounds(screen, candidates):
-    floors, scorer, _, scale = screen.against(candidates)
+    floors, scorer, _, scale, *_ = screen.against(candidates)
     return floors[:, None] + scale * scorer(torch.arange(len(floors), device=floors.device)).double()
 
 
-@pytest.mark.parametrize("name", ["projected", "int8", "float16", "projected float16", "float32", "onednn", "float64"])
+@pytest.mark.parametrize(
+    "name", ["projected", "int8", "projected int8", "float16", "projected float16", "float32", "onednn", "float64"]
+)
 @pytest.mark.parametrize("kind", KINDS[:-1])
 @settings(max_examples=8)
 @given(**shapes)
@@ -130,6 +143,17 @@ def test_a_screen_never_exceeds_the_distance(device, name, kind, count, size, wi
         bounds = lower_bounds(make_screen(name, x, y), y)
     assert (bounds[:, :size] <= brute_force(x, y)).all()
     assert (bounds[:, size:] > 1e37).all()
+
+
+@pytest.mark.parametrize("name", ["int8", "projected int8"])
+def test_bytes_mark_every_score_under_its_limit(name):
+    x, y = points("low rank", 37, 3001, 120)
+    bounds, rows = make_screen(name, x, y).against(y), torch.arange(37)
+    scores = bounds.scores(rows)
+    limits = scores.kthvalue(9, keepdim=True).values + 0.01
+    marked = torch.zeros_like(scores, dtype=torch.bool).index_put_(bounds.passing(rows, limits), torch.tensor(True))
+    assert marked[scores < limits].all()
+    assert not marked[scores > limits + 1].any()
 
 
 @pytest.mark.parametrize(("name", "kind"), [("projected", "low rank"), ("int8", "noise"), ("float16", "noise")])
@@ -148,11 +172,12 @@ def test_float16_bounds_hold_where_every_rounding_goes_one_way(device, width):
     assert (lower_bounds(screen, y)[:, : len(y)] <= brute_force(x, y)).all()
 
 
+@pytest.mark.parametrize("k", [None, pytest.param(7, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_large_search_is_exact_through_every_change_of_screen(device, kind, monkeypatch):
-    monkeypatch.setitem(search._CHUNK_ROWS, device.type, 2500)
-    x, y = (rows.to(device) for rows in points(kind, 2000, 6000, 160))
-    distances, indices = imle.nearest(x, y)
+def test_a_large_search_is_exact_through_every_change_of_screen(device, kind, k, monkeypatch):
+    monkeypatch.setitem(search._CHUNK_ROWS, device.type, 1800)
+    x, y = (rows.to(device) for rows in points(kind, 1100, 5000, 160))
+    distances, indices = imle.nearest(x, y, k=k)
     assert_exact(x[::20], y, distances[::20], indices[::20])
 
 
@@ -166,11 +191,12 @@ def test_the_plan_follows_the_data(device):
     assert all(screen.embedding.basis is None for screen in noise)
 
 
+@pytest.mark.parametrize("k", [None, 70])
 @pytest.mark.parametrize("backend", ["matmul", "kdtree"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_candidates_may_arrive_in_pieces(device, backend, kind):
+def test_candidates_may_arrive_in_pieces(device, backend, kind, k):
     x, y = (rows.to(device) for rows in points(kind, 70, 900, 24))
-    stream = Search(x, len(y), backend)
+    stream = Search(x, len(y), backend, k)
     for piece in y.split([1, 300, 64, 535]):
         stream.add(piece)
     assert_exact(x, y, stream.distances, stream.indices)
@@ -178,9 +204,9 @@ def test_candidates_may_arrive_in_pieces(device, backend, kind):
 
 @pytest.mark.parametrize("scale", [1e-4, 300, 1e30])
 def test_a_later_piece_may_be_of_another_scale(device, scale):
-    x, y = (rows.to(device) for rows in points("noise", 70, 600, 160))
+    x, y = (rows.to(device) for rows in points("noise", 700, 600, 160))
     y[200:400] *= scale
-    stream = Search(x, len(y), "matmul")
+    stream = Search(x, 10**5, "matmul")
     for piece in y.split(200):
         stream.add(piece)
     assert_exact(x, y, stream.distances, stream.indices)
@@ -216,6 +242,7 @@ def test_nan_is_an_error(device, backend, bad, side):
         ((torch.ones(3, 2), torch.ones(0, 2)), "no candidates"),
         ((torch.ones(3, 2), torch.ones(3, 2), "faiss"), "unknown backend 'faiss'"),
         ((torch.tensor(1.0), torch.ones(3, 1)), "one row per point"),
+        *(((torch.ones(3, 2), torch.ones(3, 2), "auto", k), f"number of candidates, not {k}") for k in (0, 4, 1.5)),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
@@ -297,6 +324,9 @@ def test_whole_numbers_beyond_float64_are_matched_exactly(dtype, offsets):
     exact = [[sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) for y in candidates] for x in queries]
     distances, indices = nearest(np.array(queries, dtype), np.array(candidates, dtype))
     assert distances.tolist() == [row[index] for row, index in zip(exact, indices, strict=True)] == [*map(min, exact)]
+    assert nearest(np.array(queries, dtype), np.array(candidates, dtype), k=3)[0].tolist() == [
+        sorted(row)[:3] for row in exact
+    ]
     with pytest.raises(UserError, match="beyond 2⁵³"):
         Search(torch.from_numpy(np.array(queries, dtype)), 9)
 

@@ -1,6 +1,7 @@
-"""The nearest candidate so far for each query. Only direct differences can change it."""
+"""The nearest candidates so far for each query. Only direct differences can change them."""
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -32,25 +33,65 @@ def pair_distances(queries: Tensor, rows: Tensor, candidates: Tensor, columns: T
 
 
 class Best:
-    def __init__(self, queries: Tensor) -> None:
-        self.queries = queries
-        self.distances = queries.new_full((len(queries),), math.inf, dtype=torch.float64)
-        self.indices = queries.new_zeros(len(queries), dtype=torch.long)
+    """The k nearest, in order: `distances` and `indices` are (n, k)."""
+
+    def __init__(self, queries: Tensor, k: int = 1) -> None:
+        self.queries, self.k = queries, k
+        self.distances = queries.new_full((len(queries), k), math.inf, dtype=torch.float64)
+        self.indices = queries.new_full((len(queries), k), -1, dtype=torch.long)
         self.passed = 0  # candidates in earlier chunks: the index of the current chunk's first row
 
-    def to_beat(self, rows: Tensor) -> Tensor:
+    @cached_property
+    def norms(self) -> Tensor:
+        return torch.linalg.vector_norm(self.queries, dim=1).square()
+
+    def widen(self) -> None:
+        self.queries = self.queries.double()
+        vars(self).pop("norms", None)
+
+    def to_beat(self, rows: Tensor | slice) -> Tensor:
         """The squared distance that a candidate must get under to be worth a look."""
-        distances = self.distances[rows]
+        distances = self.distances[:, -1][rows]
         return torch.where(distances > 0, distances * (1 - TOLERANCE), -math.inf)
+
+    def offer_each(self, rows: Tensor, chunk: Tensor, columns: Tensor) -> None:
+        """`offer`, for a few columns (rows, ·) in each row."""
+        self.offer(rows[:, None].expand_as(columns).flatten(), chunk, columns.flatten())
 
     def offer(self, rows: Tensor, chunk: Tensor, columns: Tensor) -> None:
         """Measures the pairs (rows[i], columns[i]) and keeps the winners. A row may repeat."""
-        distances = pair_distances(self.queries, rows, chunk, columns)
-        before = self.distances[rows]
-        self.distances.scatter_reduce_(0, rows, distances, "amin")
-        after = self.distances[rows]
+        keep = self._keep_one if self.k == 1 else self._keep_few
+        keep(rows, pair_distances(self.queries, rows, chunk, columns), columns + self.passed)
+
+    def _keep_one(self, rows: Tensor, distances: Tensor, indices: Tensor) -> None:
+        """With no sorting, and no wait for a GPU."""
+        least, winners = self.distances[:, 0], self.indices[:, 0]
+        before = least[rows]
+        least.scatter_reduce_(0, rows, distances, "amin")
+        after = least[rows]
         # Beaten rows drop to 0 and winners bid their index: ties are settled the same way on any device.
         improved = after < before
-        self.indices[rows] = self.indices[rows].masked_fill_(improved, 0)
-        bids = torch.where(improved & (distances == after), columns + self.passed, 0)
-        self.indices.scatter_reduce_(0, rows, bids, "amax")
+        winners[rows] = winners[rows].masked_fill_(improved, 0)
+        winners.scatter_reduce_(0, rows, torch.where(improved & (distances == after), indices, 0), "amax")
+
+    def _keep_few(self, rows: Tensor, distances: Tensor, indices: Tensor) -> None:
+        """Lays each row's offers out beside what it holds, a bounded number at a time, and takes the least."""
+        rows, order = rows.sort(stable=True)
+        touched, row, counts = rows.unique_consecutive(return_inverse=True, return_counts=True)
+        place = torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts)[row]
+        distances, indices = distances[order], indices[order]
+        while len(row):
+            width = max(self.k, 2 * len(row) // len(touched))
+            now = place < width
+            offered = distances.new_full((len(touched), width), math.inf).index_put_(
+                (row[now], place[now]), distances[now]
+            )
+            names = indices.new_full(offered.shape, -1).index_put_((row[now], place[now]), indices[now])
+            held = self.indices[touched]
+            known = held.sort().values  # a tighter screen may offer a pair again
+            offered[known.gather(1, torch.searchsorted(known, names).clamp_max(self.k - 1)) == names] = math.inf
+            least, at = torch.cat([self.distances[touched], offered], 1).sort(stable=True)
+            self.distances[touched] = least[:, : self.k]
+            self.indices[touched] = torch.cat([held, names], 1).gather(1, at[:, : self.k])
+            left, row = row[~now].unique_consecutive(return_inverse=True)
+            touched, place, distances, indices = touched[left], place[~now] - width, distances[~now], indices[~now]

@@ -18,9 +18,11 @@ def nearest_of_large(
     origin = y[:1] if len(y) and x.shape[1] == y.shape[1] else 0  # else the search says what is wrong
     moved = x - origin + x_rest, y - origin + y_rest
     distances, indices = search(*moved)
-    if (largest := torch.cat(moved).abs().max()) >= 2**53:
-        for row in (distances < x.shape[1] * (1e-9 * largest) ** 2).nonzero()[:, 0]:
-            distances[row], indices[row] = (y - x[row] + (y_rest - x_rest[row])).square().sum(1).min(0)
+    if (largest := torch.cat(moved).abs().max()) >= 2**53 and len(x):
+        table, places = distances.view(len(x), -1), indices.view(len(x), -1)
+        for row in (table[:, 0] < x.shape[1] * (1e-9 * largest) ** 2).nonzero()[:, 0]:
+            exact = (y - x[row] + (y_rest - x_rest[row])).square().sum(1)
+            table[row], places[row] = exact.topk(table.shape[1], largest=False)
     return distances, indices
 
 

@@ -9,12 +9,13 @@ _ALWAYS_NARROW, _WIDEST = 3, 64
 _BUILD_COST = 25  # for each value of a candidate, in scores of the matrix-product search
 
 
-def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
+def argmin(queries: Tensor, candidates: Tensor, k: int) -> Tensor:
+    """The indices (n, k) of each query's nearest candidates."""
     from scipy.spatial import KDTree
 
     tree = KDTree(candidates.numpy(force=True), leafsize=32, balanced_tree=False, compact_nodes=False)
-    _, indices = tree.query(queries.numpy(force=True), workers=torch.get_num_threads())
-    return torch.from_numpy(indices).to(queries.device)
+    _, indices = tree.query(queries.numpy(force=True), k, workers=torch.get_num_threads())
+    return torch.from_numpy(indices).view(-1, k).to(queries.device)
 
 
 def pays(queries: Tensor, candidates: Tensor) -> bool:

@@ -17,12 +17,12 @@ FLOAT32_WIDTH = 64
 _FEWEST_PAIRS = 2**28
 
 
-def argmin(queries: Tensor, candidates: Tensor) -> Tensor:
-    """The index of each query's nearest candidate, among fewer than 1.6e7: KeOps counts in floats."""
+def argmin(queries: Tensor, candidates: Tensor, k: int) -> Tensor:
+    """The indices (n, k) of each query's nearest candidates, among fewer than 1.6e7: KeOps counts in floats."""
     if queries.shape[1] > FLOAT32_WIDTH or _squares_may_underflow(queries, candidates):
         queries, candidates = queries.double(), candidates.double()
     _require(queries)
-    return _run(queries, candidates)
+    return _run(queries, candidates, k)
 
 
 def is_faster(queries: Tensor, candidates: int) -> bool:
@@ -69,8 +69,9 @@ def _require(queries: Tensor) -> None:
         raise UserError(f"KeOps cannot run here: {reason}. The auto and matmul matchers are exact without it.")
 
 
-def _run(queries: Tensor, candidates: Tensor) -> Tensor:
-    return _squared_distances(queries, candidates).argmin(dim=1, backend=_backend(queries))[:, 0].long()
+def _run(queries: Tensor, candidates: Tensor, k: int = 1) -> Tensor:
+    distances, along = _squared_distances(queries, candidates), {"dim": 1, "backend": _backend(queries)}
+    return (distances.argmin(**along) if k == 1 else distances.argKmin(k, **along)).long()
 
 
 def _squared_distances(queries: Tensor, candidates: Tensor) -> Any:

@@ -12,25 +12,33 @@ import torch
 from torch import Tensor
 
 from imle.pairwise.embedding import Embedding
+from imle.pairwise.int8_screen import Int8Screen, whole_width
 from imle.pairwise.points import LARGEST, spread
 from imle.pairwise.products import has_int8, has_tensor_cores, product
-from imle.pairwise.screens import Int8Screen, Screen
+from imle.pairwise.screens import Screen
 
 
 @dataclass(frozen=True)
 class _Costs:
-    verify: int  # a value of a pair measured by direct differences
+    verify: int  # a value of a pair that survives
+    finding: int  # finding that pair among the scores
     score: int  # writing a score and reading it back
     centre: int  # centring a value and adding up its square
     float32: int = 1  # a multiply-add
     planning: float = 0  # the waits in finding principal directions, whatever their number
 
+    def of_survivor(self, width: int) -> int:
+        return width * self.verify + self.finding
 
-COSTS = {"cpu": _Costs(75, 45, 60), "cuda": _Costs(4500, 450, 3000, 14, 2e12)}
+
+COSTS = {"cpu": _Costs(14, 8000, 30, 60), "cuda": _Costs(4500, 225_000, 450, 3000, 14, 2e12)}
 _QUANTISE_COST = 250  # rounding a value to a byte, with its error
 _INT8_RIVALS = 25  # about this many pairs a query survive the rounding to bytes
+_INT8_SLACK = 0.02  # what that adds to a dot product, as a share of two usual lengths
 _PROBE_QUERIES, _PROBE_CANDIDATES = 96, 2048
 _TENSOR_CORE_WIDTH = 128
+
+type _Plan = tuple[float, type[Screen], Tensor | None]  # a cost, and the first screen with its basis
 
 
 @dataclass(frozen=True)
@@ -38,20 +46,21 @@ class _Problem:
     queries: int
     candidates: int
     width: int
+    k: int
     costs: _Costs
 
     def cost(self, kind: type[Screen], size: int, rivals: float) -> float:
         """Of screening in `size` dimensions, and measuring `rivals` survivors for each query."""
         points, in_bytes, costs = self.queries + self.candidates, kind is Int8Screen, self.costs
         return (
-            self.queries * self.candidates * (size / 2 + 1.5 * costs.score if in_bytes else size + costs.score)
+            self.queries * self.candidates * (size / 2 + costs.score / 4 if in_bytes else size + costs.score)
             + points * self.width * (costs.centre + costs.float32 * size * (size < self.width))
             + points * size * _QUANTISE_COST * in_bytes
-            + self.queries * rivals * (self.width + 50) * costs.verify
+            + self.queries * rivals * self.k**0.5 * costs.of_survivor(self.width)
         )
 
 
-def choose_screens(queries: Tensor, candidates: Tensor, total: int) -> list[Screen]:
+def choose_screens(queries: Tensor, candidates: Tensor, total: int, k: int = 1) -> list[Screen]:
     """Screens from the cheapest to the tightest. `candidates` stands for all `total` that will come."""
     count, width = queries.shape
     # Centred on the candidates, a collapsed pool has small norms and so small rounding errors.
@@ -62,17 +71,19 @@ def choose_screens(queries: Tensor, candidates: Tensor, total: int) -> list[Scre
     if not (queries.is_cpu or (has_tensor_cores(queries.device) and width >= _TENSOR_CORE_WIDTH)):
         return screens
 
-    problem = _Problem(count, total, width, COSTS[queries.device.type])
+    problem = _Problem(count, total, width, k, COSTS[queries.device.type])
     embedding = Embedding(centre) if queries.is_cpu else _in_halves(centre, queries, candidates)
-    cost, in_bytes = problem.cost(Screen, width, 0), problem.cost(Int8Screen, width, _INT8_RIVALS)
-    if not queries.is_cpu:
+    screens = screens if queries.is_cpu else [Screen(queries, embedding), *screens]
+    in_bytes = queries.is_cpu and has_int8() and width < 2**16  # wider sums could overflow 32 bits
+    plans: list[_Plan] = [(problem.cost(Screen, width, 0), Screen, None)]
+    if in_bytes:
+        plans.append((problem.cost(Int8Screen, width, _INT8_RIVALS), Int8Screen, None))
+    plans += _projections(queries, candidates, centre, problem, min(cost for cost, *_ in plans), in_bytes)
+    _, kind, basis = min(plans, key=itemgetter(0))
+    embedding = replace(embedding, basis=basis)
+    if basis is not None:
         screens.insert(0, Screen(queries, embedding))
-    elif has_int8() and width < 2**16 and in_bytes < cost:  # wider sums could overflow 32 bits
-        screens, cost = [Int8Screen(queries, embedding), *screens], in_bytes
-    least, basis = min(
-        _projections(queries, candidates, centre, problem, cost), key=itemgetter(0), default=(cost, None)
-    )
-    return [Screen(queries, replace(embedding, basis=basis)), *screens] if least < cost else screens
+    return [Int8Screen(queries, embedding), *screens] if kind is Int8Screen else screens
 
 
 def _in_halves(centre: Tensor, queries: Tensor, candidates: Tensor) -> Embedding:
@@ -83,13 +94,13 @@ def _in_halves(centre: Tensor, queries: Tensor, candidates: Tensor) -> Embedding
 
 
 def _projections(
-    queries: Tensor, candidates: Tensor, centre: Tensor, problem: _Problem, cost: float
-) -> Iterator[tuple[float, Tensor]]:
+    queries: Tensor, candidates: Tensor, centre: Tensor, problem: _Problem, cost: float, in_bytes: bool
+) -> Iterator[_Plan]:
     """Bases of some leading principal directions, each with the cost of a search in it, judged by a probe."""
-    most = min(problem.width // 4, 352, problem.queries // 8)
+    most = min(problem.width // 4, 256, problem.queries // 8)
     # Finding the directions takes about four products with the sample, and may add a twentieth to `cost`.
     affordable = (cost / 20 - problem.costs.planning) / problem.costs.float32
-    sample_size = min(2048, len(candidates), int(affordable / (4 * problem.width * max(most, 1))))
+    sample_size = min(1024, len(candidates), int(affordable / (4 * problem.width * max(most, 1))))
     most = min(most, sample_size // 4)
     if most < 8:
         return
@@ -102,13 +113,16 @@ def _projections(
     x_norms, y_norms = x.square().sum(1, keepdim=True), y.square().sum(1)
     allowed = (y_norms - 2 * product(x, y)).amin(1, keepdim=True) - y_norms
     x, y = product(x, basis), product(y, basis)
-    for size in sorted({max(4, most * share // 16) for share in (1, 2, 3, 4, 6, 8, 11, 16)}):
+    slack = 2 * _INT8_SLACK * (x_norms.mean() * y_norms.mean()).sqrt().item()
+    sizes = {max(4, most * share // 12) for share in (1, 2, 3, 4, 5, 6, 8, 10, 12)}
+    for size in sorted({min(size, whole_width(size)) for size in sizes} if in_bytes else sizes):
         x_out = (x_norms - x[:, :size].square().sum(1, keepdim=True)).clamp_min(0).sqrt()
         y_out = (y_norms - y[:, :size].square().sum(1)).clamp_min(0).sqrt()
-        bounds = -2 * (x[:, :size] @ y[:, :size].T + x_out * y_out)
-        rivals = max(0.0, (bounds < allowed).sum().item() / len(x) - 1)
-        # A larger pool has more candidates to rule out, but also a nearer best to rule them out with.
-        yield problem.cost(Screen, size, rivals * (problem.candidates / len(y)) ** 0.8), basis[:size]
+        margins = allowed + 2 * (x[:, :size] @ y[:, :size].T + x_out * y_out)
+        for kind, least in [(Screen, 0.0), (Int8Screen, -slack)][: 1 + in_bytes]:
+            rivals = max(0.0, (margins > least).sum().item() / len(x) - 1)
+            # A larger pool has more candidates to rule out, but also a nearer best to rule them out with.
+            yield problem.cost(kind, size, rivals * (problem.candidates / len(y)) ** 0.8), kind, basis[:size]
 
 
 def principal_directions(sample: Tensor, count: int) -> Tensor:

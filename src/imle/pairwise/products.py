@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 _PRECISION_LOCKS = {"cpu": RLock(), "cuda": RLock(), "mps": RLock()}
+_POINTWISE = [1, 1], [0, 0], [1, 1], 1  # stride, padding, dilation, groups
 
 
 @contextmanager
@@ -70,9 +71,11 @@ def has_tensor_cores(device: torch.device) -> bool:
 @cache
 def has_int8() -> bool:
     """Whether this CPU multiplies bytes faster than floats: every x86 from AVX2 on does."""
-    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and _multiplies(
-        lambda left, right: Int8Product(right.to(torch.int8), left.new_ones(2), left.new_zeros(2))(left.byte())
-    )
+
+    def in_bytes(left: Tensor, right: Tensor) -> Tensor:
+        return Int8Product(-right.to(torch.int8))(left.byte(), -left.new_ones(2), left.new_zeros(2), torch.uint8)
+
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and _multiplies(in_bytes)
 
 
 def _multiplies(operator: Callable[[Tensor, Tensor], Tensor]) -> bool:
@@ -89,15 +92,19 @@ class Int8Product:
     """left @ (scales[:, None] * right).T + bias, for uint8 `left` and int8 `right`, summed exactly.
 
     Keep the largest |left · right| under 16,384: without VNNI, x86 adds pairs of them in 16 bits.
+    It is a 1 x 1 convolution, whose kernels, unlike a linear layer's, scale each sum while it is in a register.
     """
 
-    def __init__(self, right: Tensor, scales: Tensor, bias: Tensor, dtype: torch.dtype = torch.float32) -> None:
-        self.packed = torch.ops.onednn.qlinear_prepack(right, None)
-        self.scales, self.bias, self.dtype = scales, bias, dtype
-        self.zero_points = torch.zeros(len(right), dtype=torch.long)
+    def __init__(self, right: Tensor) -> None:
+        count, width = right.shape
+        self.zero_points = torch.zeros(count, dtype=torch.long)
+        self.packed = torch.ops.onednn.qconv_prepack(
+            right[:, :, None, None], torch.ones(count), 1.0, 0, *_POINTWISE, [1, width, 1, 1024]
+        )
 
-    def __call__(self, left: Tensor) -> Tensor:
-        return torch.ops.onednn.qlinear_pointwise(
-            left, 1.0, 0, self.packed, self.scales, self.zero_points, self.bias,
-            1.0, 0, self.dtype, "none", [], "",
-        )  # fmt: skip
+    def __call__(self, left: Tensor, scales: Tensor, bias: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """As uint8, the results are rounded and saturate."""
+        pixels = left.view(1, 1, *left.shape).permute(0, 3, 1, 2)
+        return torch.ops.onednn.qconv_pointwise(
+            pixels, 1.0, 0, self.packed, scales, self.zero_points, bias, *_POINTWISE, 1.0, 0, dtype, "none", [], ""
+        )[0, :, 0].T

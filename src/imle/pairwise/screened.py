@@ -8,39 +8,34 @@ from torch import Tensor
 from imle.pairwise.best import Best
 from imle.pairwise.plan import COSTS
 from imle.pairwise.screens import GROUP, Bounds, Screen
+from imle.pairwise.sieve import Sieve
 
-_CPU_TILE_SCORES = 2**21
-_GPU_BYTES_A_SCORE = 64  # of all its memory: larger tiles mean fewer waits
 _MOST_WAITING = 2**20  # survivors not yet measured
 
 
 def search_chunk(best: Best, chunk: Tensor, screens: list[Screen]) -> None:
     """Each screen settles the queries that it can, and hands the rest to the next, tighter one."""
     rows = torch.arange(len(best.queries), device=chunk.device)
-    tile_rows = max(1, _tile_scores(chunk.device) // len(chunk))
+    # Past this many survivors a query, measuring them costs more than a full product.
+    costs, width = COSTS[chunk.device.type], chunk.shape[1]
+    most = max(4, 2 * len(chunk) * (width + costs.score) // costs.of_survivor(width)) + 2 * (best.k - 1)
     for screen in screens:
         if bounds := screen.against(chunk):
-            # Past this many survivors a query, measuring them costs more than a full product.
-            most = len(chunk) if screen is screens[-1] else max(4, 2 * len(chunk) // COSTS[chunk.device.type].verify)
-            rows = _sift(best, rows, tile_rows, chunk, bounds, most)
+            rows = _sift(best, rows, chunk, bounds, len(chunk) if screen is screens[-1] else most)
         if len(rows) == 0:
             return
 
 
-def _tile_scores(device: torch.device) -> int:
-    if device.type == "cpu":
-        return _CPU_TILE_SCORES
-    return min(2**30, torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_A_SCORE)
-
-
-def _sift(best: Best, rows: Tensor, tile_rows: int, chunk: Tensor, bounds: Bounds, most: int) -> Tensor:
+def _sift(best: Best, rows: Tensor, chunk: Tensor, bounds: Bounds, most: int) -> Tensor:
     """Measures all survivors, except in the rows that it returns: those had too many."""
-    limits = _limits(best, rows, bounds)
+    limits, sieve = _limits(best, rows, bounds), Sieve(best, chunk)
     left_open, waiting = [rows[:0]], []
-    for start in range(0, len(rows), tile_rows):
-        end = start + tile_rows
+    for start in range(0, len(rows), bounds.tile_rows):
+        end = start + bounds.tile_rows
         tile = rows[start:end]
-        row, column = _survivors(best, tile, limits[start:end], chunk, bounds)
+        row, column = bounds.passing(tile, limits[start:end]) or _survivors(
+            best, tile, limits[start:end], chunk, bounds
+        )
         if len(row) > most * len(tile):
             crowded = row.bincount(minlength=len(tile)) > most
             row, column = row[~crowded[row]], column[~crowded[row]]
@@ -50,7 +45,7 @@ def _sift(best: Best, rows: Tensor, tile_rows: int, chunk: Tensor, bounds: Bound
                 end = len(rows)
         waiting.append((tile[row], column))
         if end >= len(rows) or sum(len(columns) for _, columns in waiting) > _MOST_WAITING:
-            row, column = map(torch.cat, zip(*waiting, strict=True))
+            row, column = sieve(*map(torch.cat, zip(*waiting, strict=True)))
             best.offer(row, chunk, column)
             waiting = []
         if end >= len(rows):
@@ -66,10 +61,12 @@ def _survivors(best: Best, rows: Tensor, limits: Tensor, chunk: Tensor, bounds: 
     minima = groups.amin(2) if scores.is_contiguous() else groups.permute(1, 2, 0).amin(1).T
     row, group = (minima < limits).nonzero(as_tuple=True)
     if len(row) > minima.numel() // 4:
-        # Earlier chunks rule little out. The lowest bound is usually the winner, and its distance will.
-        each, group = torch.arange(len(rows), device=rows.device), minima.argmin(1)
-        column = group * size + groups[each, group].argmin(1)
-        best.offer(rows, chunk, column)
+        # Earlier chunks rule little out. The lowest bounds are usually the winners, and their distances will.
+        each = torch.arange(len(rows), device=rows.device)[:, None]
+        group = minima.topk(min(best.k, minima.shape[1]), largest=False).indices
+        lowest = groups[each, group].flatten(1).topk(min(best.k, len(chunk)), largest=False).indices
+        column = group.gather(1, lowest // size) * size + lowest % size
+        best.offer_each(rows, chunk, column)
         scores[each, column] = math.inf
         limits = _limits(best, rows, bounds)
         row, group = (minima < limits).nonzero(as_tuple=True)

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from imle.pairwise.embedding import Embedding
-from imle.pairwise.products import Int8Product, known_precision, product
+from imle.pairwise.products import known_precision, product
 
 # Scores come in whole groups of columns, padded with ones that never survive. A GPU is slow on short minima.
 GROUP = {"cpu": 32, "cuda": 1024}
-_QUERY_LEVELS, _CANDIDATE_LEVELS = 63, 127  # on either side of 0
-_NEVER = {torch.float16: math.inf, torch.float32: 1e38, torch.float64: 1e300}
+_CPU_TILE_SCORES = 2**21
+_GPU_BYTES_A_SCORE = 64  # of all its memory: larger tiles mean fewer waits
 _LONGEST_HALF = 2**14  # squared. A score is at most three times that, and float16 ends at 65,504
 
 
@@ -26,7 +26,10 @@ class Bounds(NamedTuple):
     floors: Tensor  # (queries,), in float64
     scores: Callable[[Tensor], Tensor]  # query rows (r,) -> (r, columns)
     dtype: torch.dtype  # of the scores
-    scale: float = 1.0
+    scale: float
+    tile_rows: int  # queries to score at once
+    # The positions of the scores under each row's limit, by a quicker way than through them; None if they are many.
+    passing: Callable[[Tensor, Tensor], tuple[Tensor, Tensor] | None] = lambda _rows, _limits: None
 
 
 class Screen:
@@ -38,10 +41,10 @@ class Screen:
     def against(self, chunk: Tensor) -> Bounds | None:
         """None if some point is too long for the embedding's type."""
         (left, floors), scale = self._float_queries, self.embedding.unit**2
-        right, norms = self.embedding(chunk, _padded(chunk))
+        right, norms = self.embedding(chunk, padded(chunk))
         if right.dtype == torch.float16 and norms.max().maximum(floors.max()) > _LONGEST_HALF * scale:
             return None
-        right[:, -1] = _NEVER[right.dtype]
+        right[:, -1] = math.inf
         right[: len(chunk), -1] = norms * ((1 - self.embedding.rounding) / scale)
 
         def scores(rows: Tensor) -> Tensor:
@@ -51,7 +54,7 @@ class Screen:
                     return product(right, left.index_select(0, rows)).T
                 return product(left.index_select(0, rows), right)
 
-        return Bounds(floors, scores, right.dtype, scale)
+        return Bounds(floors, scores, right.dtype, scale, max(1, _tile_scores(chunk.device) // len(chunk)))
 
     @cached_property
     def _float_queries(self) -> tuple[Tensor, Tensor]:
@@ -64,57 +67,11 @@ class Screen:
         return norms.double() * (1 - 16 * torch.finfo(norms.dtype).eps) - self.embedding.underflow
 
 
-class Int8Screen(Screen):
-    """Multiplies them as bytes, twice as fast or more: x·y ≤ x̂·ŷ + ‖x-x̂‖‖ŷ‖ + ‖x‖‖y-ŷ‖.
-
-    Each product ab of norms is split as (λa² + b²/λ)/2, to become a term per row and a term per column.
-    """
-
-    def against(self, chunk: Tensor) -> Bounds:
-        left, step, floors, x_lengths, x_errors = self._int8_queries
-        vectors, norms = self.embedding(chunk, _padded(chunk))
-        steps = _step(_reach(vectors), _CANDIDATE_LEVELS)
-        levels, lengths, errors = _quantise(vectors, steps[:, None], _CANDIDATE_LEVELS)
-        y_lengths, y_errors = lengths[: len(chunk)], errors[: len(chunk)]
-
-        bias = norms.double() * (1 - 1e-5)
-        for a, b in (x_errors, y_lengths + y_errors), (x_lengths, y_errors):
-            balance = b.mean() / a.mean()
-            floors, bias = floors - balance * a.square(), bias - b.square() / balance
-        scales = -2 * step * steps
-        shifted = torch.full_like(scales, _NEVER[torch.float32])
-        shifted[: len(chunk)] = bias - (_QUERY_LEVELS * scales.double() * levels.sum(1))[: len(chunk)]
-        multiply = Int8Product(levels.to(torch.int8), scales, shifted)
-        return Bounds(floors, lambda rows: multiply(left.index_select(0, rows)), torch.float32)
-
-    @cached_property
-    def _int8_queries(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """The queries as unsigned bytes; their one common step; floors, ‖x‖ and ‖x-x̂‖."""
-        vectors, norms = self.embedding(self.queries)
-        count, width = vectors.shape
-        # The few values beyond the range are clipped, which their rows' errors account for.
-        step = _step(_reach(vectors).kthvalue(-(-9 * count // 10)).values, _QUERY_LEVELS)
-        levels, lengths, errors = _quantise(vectors, step, _QUERY_LEVELS)
-        # The integer sums are exact, but are then scaled and shifted in float32.
-        errors += 2e-4 * step * width**0.5
-        return levels.add_(_QUERY_LEVELS).byte(), step, self._floors(norms), lengths, errors
+def _tile_scores(device: torch.device) -> int:
+    if device.type == "cpu":
+        return _CPU_TILE_SCORES
+    return min(2**30, torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_A_SCORE)
 
 
-def _reach(vectors: Tensor) -> Tensor:
-    return torch.maximum(vectors.amax(1), -vectors.amin(1))
-
-
-def _step(reach: Tensor, levels: int) -> Tensor:
-    return (reach / levels).clamp_min(1e-17)  # so that a product of two steps is a normal float
-
-
-def _quantise(vectors: Tensor, step: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The nearest whole numbers of steps, and upper bounds on ‖x‖ and ‖x-x̂‖. It overwrites `vectors`."""
-    rounded = (vectors / step).round_().clamp_(-levels, levels)
-    lengths = torch.linalg.vector_norm(vectors, dim=1).double()
-    errors = torch.linalg.vector_norm(vectors.addcmul_(rounded, step, value=-1), dim=1).double()
-    return rounded, lengths * 1.01 + 1e-15, errors * 1.01 + 1e-6 * lengths + 1e-15
-
-
-def _padded(chunk: Tensor) -> int:
+def padded(chunk: Tensor) -> int:
     return len(chunk) + -len(chunk) % GROUP[chunk.device.type]

@@ -10,31 +10,37 @@ from imle.pairwise.best import TOLERANCE, UNDERFLOW
 from imle.pairwise.products import rounding_of_sum
 
 _MOST_CPU_SCORES, _MOST_GPU_SCORES = 2**20, 2**25
-_MOST_GPU_TERMS = 2**30  # a few milliseconds on the cards that are slowest in float64
+_MOST_CPU_TERMS, _MOST_GPU_TERMS = 2**27, 2**30  # a few milliseconds, even on the cards that are slowest in float64
+_MOST_DIFFERENCES = 2**23
 _MOST_RIVAL_VALUES = 2**20
 _FLOAT64_WIDTH = 4  # up to here, a product in float64 is cheaper than checking one in float32
 _COPY_WIDTH = 32  # up to here, copying the points is cheaper than another pass over the scores
 
 
-def nearest_if_clear(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor] | None:
+def nearest_if_clear(queries: Tensor, candidates: Tensor, k: int | None) -> tuple[Tensor, Tensor] | None:
     """By one product. None if the points are too many or out of range, or its rounding leaves too much in doubt."""
-    scores = queries.shape[0] * candidates.shape[0]
-    if queries.is_cpu:
-        return _in_numpy(queries, candidates) if 0 < scores <= _MOST_CPU_SCORES else None
-    is_small = 0 < scores <= min(_MOST_GPU_SCORES, _MOST_GPU_TERMS // queries.shape[1])
-    return _in_float64(queries, candidates) if is_small else None
+    (count, width), size = queries.shape, candidates.shape[0]
+    if not queries.is_cpu:
+        is_small = count * size <= min(_MOST_GPU_SCORES, _MOST_GPU_TERMS // width)
+    elif k is None:
+        return _in_numpy(queries, candidates) if 0 < count * size <= _MOST_CPU_SCORES else None
+    else:
+        is_small = count * size <= min(_MOST_CPU_SCORES, _MOST_CPU_TERMS // width)
+    is_small = is_small and 0 < count * (k or 1) * width <= _MOST_DIFFERENCES
+    return _in_float64(queries, candidates, k) if is_small else None
 
 
-def _in_float64(queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor] | None:
-    """It waits for the GPU once."""
+def _in_float64(queries: Tensor, candidates: Tensor, k: int | None) -> tuple[Tensor, Tensor] | None:
+    """It waits for a GPU once."""
     x, y = queries.double(), candidates.double()
     norms = y.square().sum(1)
-    indices = torch.addmm(norms, x, y.T, alpha=-2).argmin(1)
-    distances = (x - y[indices]).square().sum(1)
+    indices = torch.addmm(norms, x, y.T, alpha=-2).topk(k or 1, largest=False).indices
+    distances, order = y[indices].sub_(x[:, None]).square_().sum(2).sort()
+    distances, indices = (found if k else found[:, 0] for found in (distances, indices.gather(1, order)))
     extremes = norms.max(), distances.max(), distances.masked_fill(distances == 0, torch.inf).min()
     longest, most, least = torch.stack(extremes).tolist()
-    # 0 cannot be beaten.
-    is_clear = least == torch.inf or (least > UNDERFLOW and _is_certain(longest, least, x.shape[1], torch.float64))
+    is_clear = least > UNDERFLOW and _is_certain(longest, least, x.shape[1], torch.float64)
+    is_clear = is_clear or least == torch.inf  # 0 cannot be beaten
     return (distances.to(queries.dtype), indices) if is_clear and _is_in_range(longest + most) else None
 
 

@@ -1,5 +1,7 @@
 """An MLP's forward pass in bytes, for drawing a pool at twice the speed on a CPU."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TypeGuard
 
 import torch
@@ -41,8 +43,8 @@ class QuantisedMLP:
         return self.output(activations).sigmoid_().unflatten(1, self.shape)
 
 
-def _in_bytes(layer: nn.Linear, input_step: Tensor, output_step: Tensor | None) -> Int8Product:
+def _in_bytes(layer: nn.Linear, input_step: Tensor, output_step: Tensor | None) -> Callable[[Tensor], Tensor]:
     weight_steps = (layer.weight.abs().amax(1) / _WEIGHT_LEVELS).clamp_min(1e-12)
     levels = (layer.weight / weight_steps[:, None]).round_().to(torch.int8)
     unit, dtype = (1.0, torch.float32) if output_step is None else (output_step, torch.uint8)
-    return Int8Product(levels, weight_steps * input_step / unit, layer.bias / unit, dtype)
+    return partial(Int8Product(levels), scales=weight_steps * input_step / unit, bias=layer.bias / unit, dtype=dtype)
