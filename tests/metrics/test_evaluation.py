@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from scipy.linalg import sqrtm
 from imle.data import digits, gaussian_grid
 from imle.data.split import Split
 from imle.errors import UserError
-from imle.metrics import classifier, published
+from imle.metrics import classifier, published, remembered
 from imle.metrics.evaluation import Evaluation
 from imle.metrics.features import load_features
 from imle.models import MLP
@@ -29,6 +31,25 @@ def test_classifier_features_separate_the_classes_and_are_trained_once(tmp_path,
     assert not fits
     load_features("classifier", splits.validation)(splits.test[:])
     assert len(fits) == 1
+
+
+def test_real_datas_scores_are_kept_for_the_same_data_and_settings_only(tmp_path, monkeypatch):
+    splits = digits()
+    samples, other = splits.validation[:], replace(splits, train=splits.train.subset(slice(1, None)))
+    cases = [(splits, "test", 200), (splits, "validation", 200), (splits, "test", 100), (other, "test", 200)]
+
+    def scores():
+        return [Evaluation(data, split=split, features="values")(samples[:count]) for data, split, count in cases]
+
+    fresh = scores()
+    monkeypatch.setattr(remembered, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr("imle.metrics.evaluation._WORTH_KEEPING", 0)
+    assert scores() == fresh
+    damaged, *kept = sorted(tmp_path.glob("scores/*"))
+    damaged.write_text("{")
+    written = [path.stat().st_ino for path in kept]
+    assert scores() == fresh
+    assert [path.stat().st_ino for path in kept] == written != []
 
 
 def test_each_score_has_its_real_twin_and_tells_blur_and_copies_from_real_data():

@@ -7,7 +7,6 @@ from imle.data.schema import Schema
 from imle.data.split import Split
 from imle.models.sampling import seeded
 from imle.pairwise import nearest
-from imle.pairwise.reductions import nearest_few
 from imle.runs.forecasts import Forecasts
 
 _MOST_NEIGHBOURS, _MOST_KNOWN, _MOST_VALUES, _MOST_DRAWS = 256, 20_000, 2**25, 64
@@ -22,7 +21,7 @@ def baseline_score(train: Split, tuning: Split, scored: Split, schema: Schema) -
     units = 1 if not schema.given or schema.given.is_image or schema.given.columns else spreads.where(spreads > 0, 1)
 
     def scores(rows: Split, counts: list[int]) -> list[float]:
-        closest = nearest_few(_input_points(rows, schema) / units, inputs / units, counts[-1]).T
+        closest = nearest(_input_points(rows, schema) / units, inputs / units, k=counts[-1])[1].T
         picks = torch.rand(min(_MOST_DRAWS, Forecasts.draws_for(schema)), len(rows), generator=seeded(0))
         chosen = (closest.gather(0, (picks * count).long()) for count in counts)
         return [Forecasts(values[places], rows[:].flatten(1), schema).energy() for places in chosen]

@@ -1,24 +1,13 @@
 """The Fréchet and kernel distances, on features that are already extracted."""
 
-import warnings
-
 import torch
-from torch import Tensor, nn
-from torchmetrics.image.kid import KernelInceptionDistance
+from torch import Tensor
 
-from imle.metrics.base import SampleMetric
+from imle.metrics.scorer import Scorer
 from imle.pairwise.points import as_rows
 
 
-class _Extracted(nn.Identity):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.num_features = width
-
-
-class _DistributionMetric(SampleMetric):
-    higher_is_better = False
-
+class _DistributionMetric(Scorer):
     def __init__(self, real: Tensor) -> None:
         super().__init__()
         self.real = as_rows(real, "real examples")
@@ -49,12 +38,18 @@ class KernelDistance(_DistributionMetric):
     """The unbiased MMD² for the kernel (x·y/d + 1)³, averaged over 20 subsets of up to 1,000 points."""
 
     def score(self, samples: Tensor) -> dict[str, Tensor]:
-        size = min(1000, len(samples), len(self.real))
-        with warnings.catch_warnings(action="ignore"):  # that it keeps all features
-            metric = KernelInceptionDistance(_Extracted(samples.shape[1]), subsets=20, subset_size=size)
-        metric.to(samples.device)
-        metric.update(self.real.to(samples.device, torch.float64), real=True)
-        metric.update(samples.double(), real=False)
-        with torch.random.fork_rng(devices=[]):  # its subsets come from the global stream
-            torch.default_generator.manual_seed(0)
-            return {"kernel": metric.compute()[0]}
+        size, rng = min(1000, len(samples), len(self.real)), torch.Generator().manual_seed(0)
+
+        def some(points: Tensor) -> Tensor:
+            return points[torch.randperm(len(points), generator=rng)[:size]].to(samples.device, torch.float64)
+
+        def mean_kernel(x: Tensor, y: Tensor) -> Tensor:
+            values = (x @ y.T).div_(x.shape[1]).add_(1).pow_(3)
+            return (values.sum() - values.trace()) / (size * (size - 1)) if x is y else values.mean()
+
+        subsets = ((some(self.real), some(samples)) for _ in range(20))
+        return {
+            "kernel": torch.stack(
+                [mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y) for x, y in subsets]
+            ).mean()
+        }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +13,6 @@ from torch import Tensor
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.metrics.base import SampleMetric
 from imle.metrics.conditional import baseline_score, label_agreement
 from imle.metrics.distribution import FrechetDistance, KernelDistance
 from imle.metrics.features import load_features
@@ -20,6 +20,8 @@ from imle.metrics.manifold import PrecisionRecall
 from imle.metrics.neighbours import Copying, MatchDistance, ModeCoverage
 from imle.metrics.parzen import ParzenScore
 from imle.metrics.published import DINOV2, SCORE_NAMES, distances_to, in_batches
+from imle.metrics.remembered import remembered
+from imle.metrics.scorer import Scorer
 from imle.models.sampling import Sampler
 from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
@@ -27,6 +29,7 @@ from imle.runs.sampler import DataSampler
 _MOST_REAL, _ENOUGH_UNSEEN, _FEWEST = 10_000, 1000, 4
 _FOR_COPYING = 5000  # samples, even of a smaller training set
 _MOST_VALUES = 2**26  # in one set of examples
+_WORTH_KEEPING = 10**7  # pairs
 _DRAWS = 10  # for each input
 _STANDARD_NAMES = {"inception/kernel": "inception/kid"}
 
@@ -115,7 +118,7 @@ class Evaluation:
             (tune, test if self.split == "test" else tune)
             for tune, test in splits.folds or [(splits.validation, splits.test)]
         ]
-        on_values: list[SampleMetric] = []
+        on_values: list[Scorer] = []
         if not self.schema.has_corners:  # among which a density would mean nothing
             parzen = ParzenScore([(tune.at_most(self.most)[:], test.at_most(self.most)[:]) for tune, test in folds])
             on_values += [parzen, MatchDistance(real)]
@@ -123,24 +126,28 @@ class Evaluation:
             on_values.append(
                 ModeCoverage(splits.modes, splits.mode_scale, splits.train.at_most(10**6)[:], splits.mode_shares)
             )
-        on_features = _distribution_metrics(self.features(real)) if on_values else []
+        real_features = self.features(real)
+        on_features = _distribution_metrics(real_features) if on_values else []
 
-        stand_ins = splits.train.at_most(len(samples))[:].to(device)
-        # Training examples copy by definition, so the other held-out split stands in for that score.
-        unseen = self.other.at_most(len(samples))[:].to(device)
-        scores: dict[str, float] = {"samples": len(samples)}
+        def scored(points: Tensor, for_copying: Tensor, unseen: Split) -> dict[str, float]:
+            in_features = _score(on_features, self.features(points), f"{self.features.name}/")
+            return _score(on_values, points) | in_features | _score([Copying(splits.train, unseen)], for_copying)
+
+        def of_real() -> dict[str, float]:
+            # Training examples copy by definition, so the other held-out split stands in for that score.
+            stand_ins, unseen = (split.at_most(len(samples))[:].to(device) for split in (splits.train, self.other))
+            return scored(stand_ins, unseen, self.held_out)
+
+        if len(samples) * len(real) < _WORTH_KEEPING or splits.modes is not None:
+            real_scores = of_real()
+        else:
+            data = [split.values for split in (splits.train, self.other, self.held_out, *chain(*splits.folds or []))]
+            real_scores = remembered((len(samples), self.split, self.features.name), [*data, real_features], of_real)
         # A few hundred unseen examples make that score noisy, so a final one takes all that there are.
         is_small = self.split == "test" and len(self.held_out) < _ENOUGH_UNSEEN
         all_unseen = Split(torch.cat([self.held_out[:], self.other[:]])) if is_small else self.held_out
-        sides = (
-            (self.split, samples, samples if more is None else more, all_unseen),
-            ("real", stand_ins, unseen, self.held_out),
-        )
-        for prefix, points, for_copying, others in sides:
-            in_features = _score(on_features, self.features(points), f"{self.features.name}/")
-            named = _score(on_values, points) | in_features | _score([Copying(splits.train, others)], for_copying)
-            scores |= _prefixed(prefix, named)
-        return scores
+        own = scored(samples, samples if more is None else more, all_unseen)
+        return {"samples": len(samples)} | _prefixed(self.split, own) | _prefixed("real", real_scores)
 
     def _as_published(self, sampler: Sampler, device: torch.device | str) -> dict[str, float]:
         """Against the whole training set, of which our validation examples were a part. No set is held as images."""
@@ -192,7 +199,7 @@ def _same_network(first: str, second: str) -> bool:
     return Path(first).name.casefold() == Path(second).name.casefold()
 
 
-def _distribution_metrics(real: Tensor) -> list[SampleMetric]:
+def _distribution_metrics(real: Tensor) -> list[Scorer]:
     return [kind(real) for kind in (PrecisionRecall, FrechetDistance, KernelDistance)]
 
 
@@ -201,7 +208,7 @@ def _prefixed(prefix: str, scores: dict[str, float]) -> dict[str, float]:
 
 
 @torch.no_grad()
-def _score(metrics: Sequence[SampleMetric], points: Tensor, prefix: str = "") -> dict[str, float]:
+def _score(metrics: Sequence[Scorer], points: Tensor, prefix: str = "") -> dict[str, float]:
     return {
         prefix + name: value.item() for metric in metrics for name, value in metric.score(points.flatten(1)).items()
     }

@@ -2,19 +2,16 @@
 
 from torch import Tensor
 
-from imle.metrics.base import SampleMetric
-from imle.pairwise import count_within, kth_distance
-from imle.pairwise.reductions import TIE
+from imle.metrics.scorer import Scorer
+from imle.pairwise import kth_distance, overlaps
 
 
-class PrecisionRecall(SampleMetric):
+class PrecisionRecall(Scorer):
     """Each point has a ball that reaches to the k-th nearest other point of its own set.
 
     precision: the share of samples in a real ball. recall: the share of real points in a sample's ball.
     density: the real balls that a sample is in, over k. coverage: the share of real balls with a sample.
     """
-
-    higher_is_better = True
 
     def __init__(self, real: Tensor, k: int = 3) -> None:
         super().__init__()
@@ -23,11 +20,10 @@ class PrecisionRecall(SampleMetric):
 
     def score(self, samples: Tensor) -> dict[str, Tensor]:
         real, real_radii = self.real.to(samples.device), self.real_radii.to(samples.device)
-        real_balls = count_within(samples, real, real_radii).double()
-        sample_balls = count_within(real, samples, kth_distance(samples, samples, self.k + 1))
+        found = overlaps(real, samples, real_radii, kth_distance(samples, samples, self.k + 1))
         return {
-            "precision": (real_balls > 0).double().mean(),
-            "recall": (sample_balls > 0).double().mean(),
-            "density": real_balls.mean() / self.k,
-            "coverage": (kth_distance(real, samples, 1) < real_radii * (1 - TIE)).double().mean(),
+            "precision": found.candidates_inside.double().mean(),
+            "recall": found.queries_inside.double().mean(),
+            "density": found.held.sum() / (self.k * len(samples)),
+            "coverage": (found.held > 0).double().mean(),
         }

@@ -4,14 +4,12 @@ import torch
 from torch import Tensor
 
 from imle.data.split import Split
-from imle.metrics.base import SampleMetric
+from imle.metrics.scorer import Scorer
 from imle.pairwise import nearest, nearest_among
 
 
-class MatchDistance(SampleMetric):
+class MatchDistance(Scorer):
     """The mean squared distance from a held-out example to its nearest sample: IMLE's own objective."""
-
-    higher_is_better = False
 
     def __init__(self, held_out: Tensor) -> None:
         super().__init__()
@@ -21,15 +19,13 @@ class MatchDistance(SampleMetric):
         return {"match_distance": nearest(self.held_out.to(samples.device), samples)[0].mean()}
 
 
-class Copying(SampleMetric):
+class Copying(Scorer):
     """The share of samples nearer to the training set than to an equally large held-out set.
 
     0.5 is ideal, 1 is pure copying, and above 0.6 fails. Cutting a larger training set down to size would
     hide the copies of all that was cut. So both sets are searched whole, and the samples that each one wins
     are counted per example in it.
     """
-
-    higher_is_better = False
 
     def __init__(self, train: Split | Tensor, held_out: Split | Tensor) -> None:
         super().__init__()
@@ -43,15 +39,13 @@ class Copying(SampleMetric):
         return {"copying": train / (train + held_out)}
 
 
-class ModeCoverage(SampleMetric):
+class ModeCoverage(Scorer):
     """For a mixture with known centres: the modes covered, the share of samples on a mode, and their shares' error.
 
     A point is on a mode within 3 standard deviations. A mode is covered if its share of the samples is at
     least a tenth of its share of the real examples. The error is the total variation from the true `weights`,
     or else from those shares.
     """
-
-    higher_is_better = True
 
     def __init__(self, modes: Tensor, scale: float, real: Tensor, weights: Tensor | None = None) -> None:
         super().__init__()

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from imle.metrics.base import SampleMetric
+from imle.metrics.scorer import Scorer
 from imle.pairwise import logsumexp, nearest
 from imle.pairwise.points import as_rows, spread
 
 _TUNING_EXAMPLES = 2000
 
 
-class ParzenScore(SampleMetric):
+class ParzenScore(Scorer):
     """The mean over test examples of log p(x) = logmeanexp_j(-‖x - s_j‖² / 2σ²) - d·log(σ√(2π)).
 
     It rewards blur, so never read it alone. σ is chosen on the validation examples. The standard error is
@@ -21,8 +21,6 @@ class ParzenScore(SampleMetric):
 
     >>> ParzenScore([(validation, test)])(samples)["parzen"]  # doctest: +SKIP
     """
-
-    higher_is_better = True
 
     def __init__(self, folds: Sequence[tuple[Tensor, Tensor]], sigma: float | None = None) -> None:
         super().__init__()

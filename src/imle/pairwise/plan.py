@@ -109,9 +109,10 @@ def _projections(
 
     # Offset by one row, so that the directions are not judged on the points that they were fitted to.
     x = (spread(queries[1:], _PROBE_QUERIES) - centre).float()
-    y = (spread(candidates[1:], _PROBE_CANDIDATES) - centre).float()
+    y = (spread(candidates[1:], min(_PROBE_CANDIDATES, max(256, problem.candidates // 16))) - centre).float()
     x_norms, y_norms = x.square().sum(1, keepdim=True), y.square().sum(1)
-    allowed = (y_norms - 2 * product(x, y)).amin(1, keepdim=True) - y_norms
+    rank = min(2, problem.k, len(y))  # a search of a set for its own points finds each first
+    allowed = (y_norms - 2 * product(x, y)).kthvalue(rank, keepdim=True).values - y_norms
     x, y = product(x, basis), product(y, basis)
     slack = 2 * _INT8_SLACK * (x_norms.mean() * y_norms.mean()).sqrt().item()
     sizes = {max(4, most * share // 12) for share in (1, 2, 3, 4, 5, 6, 8, 10, 12)}
@@ -120,7 +121,7 @@ def _projections(
         y_out = (y_norms - y[:, :size].square().sum(1)).clamp_min(0).sqrt()
         margins = allowed + 2 * (x[:, :size] @ y[:, :size].T + x_out * y_out)
         for kind, least in [(Screen, 0.0), (Int8Screen, -slack)][: 1 + in_bytes]:
-            rivals = max(0.0, (margins > least).sum().item() / len(x) - 1)
+            rivals = max(0.0, (margins > least).sum().item() / len(x) / rank - 1)
             # A larger pool has more candidates to rule out, but also a nearer best to rule them out with.
             yield problem.cost(kind, size, rivals * (problem.candidates / len(y)) ** 0.8), kind, basis[:size]
 

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import scipy  # which loads `special` only when it is used
 import torch
-from scipy import special
 from torch import Tensor
 from torch.distributions.constraints import Constraint
 from torch.nn.functional import softplus
@@ -31,9 +31,9 @@ def _gaussian(first: Tensor, noise: Tensor, rho: Tensor) -> Tensor:
 
 
 def _student(first: Tensor, noise: Tensor, rho: Tensor, df: Tensor) -> Tensor:
-    x, step = from_scipy(special.stdtrit, df, ndtr(first)), from_scipy(special.stdtrit, df + 1, ndtr(noise))
+    x, step = from_scipy(scipy.special.stdtrit, df, ndtr(first)), from_scipy(scipy.special.stdtrit, df + 1, ndtr(noise))
     y = rho * x + ((df + x.square()) * (1 - rho.square()) / (df + 1)).sqrt() * step
-    return _score(from_scipy(special.stdtr, df, y))
+    return _score(from_scipy(scipy.special.stdtr, df, y))
 
 
 def _clayton(first: Tensor, noise: Tensor, theta: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ def _joe(first: Tensor, noise: Tensor, theta: Tensor) -> Tensor:
 
 def _joe_tau(theta: float) -> float:
     theta += 2e-6 * (abs(theta - 2) < 1e-6)  # there it is a limit
-    return 1 + 2 / (2 - theta) * (special.digamma(2) - special.digamma(2 / theta + 1))
+    return 1 + 2 / (2 - theta) * (scipy.special.digamma(2) - scipy.special.digamma(2 / theta + 1))
 
 
 def _frank_tau(theta: float) -> float:
@@ -76,7 +76,7 @@ def _frank_tau(theta: float) -> float:
     if size < 0.01:
         return theta / 9
     # Debye's integral of t / (eᵗ - 1), through the dilogarithm.
-    integral = math.pi**2 / 6 + size * math.log(-math.expm1(-size)) - special.spence(-math.expm1(-size))
+    integral = math.pi**2 / 6 + size * math.log(-math.expm1(-size)) - scipy.special.spence(-math.expm1(-size))
     return math.copysign(1 - 4 / size + 4 * integral / size**2, theta)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy  # which loads `special` only when it is used
 import torch
-from scipy import special
 from torch import Tensor, distributions
 from torch.distributions import Distribution, constraints
 from torch.distributions.constraints import positive, real, unit_interval
@@ -40,7 +40,7 @@ class Student(Family):
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
         lower = from_scipy(
-            lambda x, level: special.stdtrit(1 / x, level), 1 / params["df"], torch.special.ndtr(-noise.abs())
+            lambda x, level: scipy.special.stdtrit(1 / x, level), 1 / params["df"], torch.special.ndtr(-noise.abs())
         )
         return params["loc"] - params["scale"] * noise.sign() * lower
 
@@ -122,14 +122,14 @@ class Gamma(Family):
     support = constraints.nonnegative
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
-        return from_scipy(special.gammaincinv, params["shape"], torch.special.ndtr(noise)) / params["rate"]
+        return from_scipy(scipy.special.gammaincinv, params["shape"], torch.special.ndtr(noise)) / params["rate"]
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
         median = max(median, 1e-3 * spread)
         shape = median * fixed["rate"] + 0.3 if "rate" in fixed else (median / spread) ** 2 + 0.3
         shape = fixed.get("shape", shape)
-        return {"shape": shape, "rate": special.gammaincinv(shape, 0.5) / median}
+        return {"shape": shape, "rate": scipy.special.gammaincinv(shape, 0.5) / median}
 
 
 class Beta(Family):
@@ -137,7 +137,7 @@ class Beta(Family):
     support = unit_interval
 
     def transform(self, params: Params, noise: Tensor) -> Tensor:
-        return from_scipy(special.betaincinv, params["alpha"], params["beta"], torch.special.ndtr(noise))
+        return from_scipy(scipy.special.betaincinv, params["alpha"], params["beta"], torch.special.ndtr(noise))
 
     def guess(self, x: np.ndarray, fixed: Known) -> Known:
         median, spread = middle(x)
