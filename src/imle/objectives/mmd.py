@@ -12,7 +12,8 @@ MASS = "inlier mass"  # fitted beside a model's own parameters, where outliers a
 def mmd_losses(kernel: Kernel, model: Points | NormalComponents, x: Tensor) -> Tensor:
     """ℓ for each row of x: (n, d) -> (n,)"""
     if isinstance(model, NormalComponents):
-        return torch.stack([_closed_form(gamma * kernel.units, model, x) for gamma in kernel.bandwidths]).mean(0)
+        terms = [_closed_form(gamma * kernel.units, model, x) for gamma in kernel.bandwidths]
+        return terms[0] if len(terms) == 1 else torch.stack(terms).mean(0)
     return mean_kernel(kernel, model) - 2 * (kernel.along if model.is_curve else kernel.mean)(
         x, model.values, model.weights
     )
@@ -32,14 +33,14 @@ def _closed_form(gammas: Tensor, model: NormalComponents, x: Tensor) -> Tensor:
     weights, locs, covs = model.weights, model.locs / gammas, model.covs / (gammas[:, None] * gammas)
     between = expected_kernel((locs[:, None] - locs)[..., None], covs[:, None] + covs)[..., 0]
     to_data = expected_kernel((x / gammas).T - locs[..., None], covs)
-    return weights @ between @ weights - 2 * weights @ to_data
+    return (weights[:, None] * torch.sub((between * weights).sum(1, keepdim=True), to_data, alpha=2)).sum(0)
 
 
 def expected_kernel(means: Tensor, cov: Tensor) -> Tensor:
     """E exp(-‖Z‖²) = det(I + 2S)^(-1/2) exp(-aᵀ(I + 2S)⁻¹a) for Z ~ N(a, S): (..., d, n), (..., d, d) -> (..., n)"""
     if cov.shape[-1] == 1:
-        widened = 1 + 2 * cov
-        return ((-means.square() / widened).exp() * widened.rsqrt())[..., 0, :]
+        rate = (-1 - 2 * cov).reciprocal()
+        return ((means * means * rate).exp() * rate.neg().sqrt()).squeeze(-2)
     root = torch.linalg.cholesky_ex(torch.eye(cov.shape[-1], dtype=cov.dtype) + 2 * cov).L
     whitened = torch.linalg.solve_triangular(root, means, upper=False)
     return (-whitened.square().sum(-2)).exp() / root.diagonal(dim1=-2, dim2=-1).prod(-1, keepdim=True)

@@ -42,10 +42,11 @@ def stretched_sum(queries: Tensor, candidates: Tensor, profile: Profile, weights
 
 
 def _block_sum(x: Tensor, y: Tensor, weights: Tensor, profile: Profile) -> Tensor:
-    if x.shape[1] == 1:
-        squared = (x - y.T).square()
-    elif x.shape[1] <= _DIRECT_WIDTH:
-        squared = (x.T[:, :, None] - y.T[:, None]).square().sum(0)
+    if x.shape[1] <= _DIRECT_WIDTH:
+        first, *others = (a[:, None] - b for a, b in zip(x.T.contiguous(), y.T.contiguous(), strict=True))
+        squared = first.square()
+        for difference in others:
+            squared = squared.addcmul(difference, difference)
     else:
         with known_precision(x.device):
             centre = y.detach().mean(0)

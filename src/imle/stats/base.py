@@ -18,6 +18,7 @@ from imle.models.families.family import Family, Fitted, Params, Points
 from imle.models.families.simulator import Simulator
 from imle.objectives.kernels import column_spreads, subsample
 from imle.objectives.mmd import MASS
+from imle.stats.batched import newton
 from imle.stats.coordinates import Coordinates, checked_fixed
 from imle.stats.inputs import as_family, as_matrix, column_names
 from imle.stats.intervals import Uncertainty, Wald
@@ -114,18 +115,23 @@ class FamilyEstimator(StatisticalEstimator):
         rough = self._objective
         if len(rough.data.values) > _START_ROWS and len(starts) > 1:
             rough = replace(rough, data=Points.evenly(subsample(self._x, _START_ROWS)))
-        first = best_start(rough, starts)
-        descent = descend(self._objective, first.vector, iterations)
+        if not (descent := newton(self._objective, starts, 0.5)):
+            first = best_start(rough, starts)
+            descent = descend(self._objective, first.vector, iterations)
+            descent.history[:0] = first.history
         params = coordinates.params(torch.from_numpy(descent.vector))
         mass = {MASS: params.pop(MASS)} if MASS in params else {}
-        if not coordinates.fixed:
-            params = self._family.canonical(params)
-        self._vector = coordinates.vector(params | mass) if not coordinates.fixed else descent.vector
+        self._vector, hessian = descent.vector, descent.hessian
+        if not coordinates.fixed and (canonical := self._family.canonical(params)) is not params:
+            params, self._vector, hessian = canonical, coordinates.vector(canonical | mass), None
         self.outlier_share_ = max(0.0, 1 - mass[MASS].item()) if mass else None
-        trouble = self._check_convergence()
+        if hessian is None:
+            trouble = self._check_convergence()
+        else:
+            self._hessian, trouble = hessian, None
         if not trouble and mass and mass[MASS] < _LEAST_MASS:
             trouble = f"it accounts for only {mass[MASS]:.0%} of the rows, so the model does not suit them"
-        return params, replace(descent, history=first.history + descent.history), trouble
+        return params, descent, trouble
 
     def _check_convergence(self) -> str | None:
         self._hessian = self._objective.hessian(self._vector)

@@ -1,5 +1,6 @@
 """Copulas by MMD (Alquier, Chérief-Abdellatif, Derumigny and Fermanian, 2023)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -14,6 +16,7 @@ from imle.models.families.copulas import KINDS, MARGINS, SORTED_VALUES, WHOLE, C
 from imle.models.families.family import Closed, Family, Fitted, Params, Points
 from imle.objectives.kernels import Kernel, KernelName
 from imle.stats.base import FamilyEstimator
+from imle.stats.batched import reweighted_minima
 from imle.stats.coordinates import Coordinates
 from imle.stats.inputs import check_draws, named
 from imle.stats.intervals import Draws
@@ -25,6 +28,8 @@ from imle.stats.results import kernel_fact
 from imle.stats.uncertainty import labelled
 
 _EXACT_ROWS, _CELLS = 4000, 8  # with more rows, a quadrature meets them gathered in this many cells a bandwidth
+_GRID_STEPS = 4  # in a bandwidth, of the grid that a bootstrap's draws share
+_MOST_GRID = 2**24  # weights of all the draws
 _MOST_DIFFERENCED = 200  # free values, beyond which the Hessian would cost more than the fit
 
 
@@ -133,8 +138,16 @@ class MMDCopula(FamilyEstimator):
         if self._is_at_an_end:  # the slope vanishes there, so a descent would never leave
             start, hessian = coordinates.vector(self._family.with_tau(self.tau_)), None
         resamples = (self._rows[rng.integers(len(self._x), size=len(self._x))] for _ in range(self.draws))
-        objectives = (self._make_objective(coordinates, self._scores(rows, rng), self._seed) for rows in resamples)
-        return np.array([follow(objective, start, hessian) for objective in objectives])
+        scores = (self._scores(rows, rng) for rows in resamples)
+        step = min(1, *self._kernel.bandwidths) / _GRID_STEPS
+        side = 2 * math.ceil(ndtri(1 - 0.5 / (len(self._x) + 1)) / step) + 5
+        if self._x.shape[1] > 2 or not self._objective.is_smooth or side > 64 or side**2 * self.draws > _MOST_GRID:
+            return np.array([follow(self._make_objective(coordinates, x, self._seed), start, hessian) for x in scores])
+        axis = step * (torch.arange(side, dtype=torch.float64) - side // 2)
+        on_grid = replace(self._objective, data=Points.evenly(torch.cartesian_prod(axis, axis)))
+        weights = np.array([_spread_over_grid(x.numpy() / step + side // 2, side) for x in scores])
+        spacing = 0.3 / np.sqrt(len(self._x) * np.abs(self._hessian.diagonal()) + 1e-9)  # about a standard error
+        return reweighted_minima(on_grid, weights, start, spacing.clip(0.005, 0.15))
 
     def _facts(self) -> dict[str, str]:
         copula = self._family.family + f", rotated by {self._family.rotation}°" * bool(self._family.rotation)
@@ -159,3 +172,14 @@ def _gathered(x: Tensor, step: float) -> Points:
     _, cell, counts = np.unique(corners[:, 0] * 1e6 + corners[:, 1], return_inverse=True, return_counts=True)
     means = np.stack([np.bincount(cell, column) / counts for column in x.numpy().T], 1)
     return Points(torch.from_numpy(means), torch.from_numpy(counts / len(x)))
+
+
+def _spread_over_grid(places: np.ndarray, side: int) -> np.ndarray:
+    """Weights (side²,) with which a smooth function on the grid has its mean over `places` (n, 2), by cubics."""
+    cells, t = np.divmod(places, 1)
+    shares = (
+        np.stack([-t * (t - 1) * (t - 2), 3 * (t * t - 1) * (t - 2), -3 * t * (t + 1) * (t - 2), t * (t * t - 1)]) / 6
+    )
+    nodes = cells.astype(int) + np.arange(-1, 3)[:, None, None]
+    products = shares[:, None, :, 0] * shares[..., 1]
+    return np.bincount((side * nodes[:, None, :, 0] + nodes[..., 1]).ravel(), products.ravel(), side**2) / len(places)

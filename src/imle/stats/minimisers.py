@@ -19,6 +19,7 @@ class Descent:
     vector: np.ndarray
     loss: float
     history: list[float]
+    hessian: np.ndarray | None = None  # if that shows a clear minimum
 
 
 def descend(objective: Objective, start: np.ndarray, iterations: int = 500) -> Descent:
@@ -27,10 +28,15 @@ def descend(objective: Objective, start: np.ndarray, iterations: int = 500) -> D
     return _lbfgs(objective.loss_and_gradient, start, maxiter=iterations, **(tight if objective.is_smooth else loose))
 
 
+def most_promising(losses: np.ndarray) -> np.ndarray:
+    """The starts that are worth a descent."""
+    return losses.argsort(stable=True)[: 2 + len(losses) // 4]
+
+
 def best_start(objective: Objective, starts: Sequence[np.ndarray]) -> Descent:
     """Descends a little from the most promising starts: enough to tell their basins apart."""
-    promising, iterations = sorted(starts, key=objective.loss)[: 2 + len(starts) // 4], 2 + 2 * len(starts[0])
-    return min((descend(objective, start, iterations) for start in promising), key=lambda descent: descent.loss)
+    kept, iterations = most_promising(np.array([*map(objective.loss, starts)])), 2 + 2 * len(starts[0])
+    return min((descend(objective, starts[index], iterations) for index in kept), key=lambda descent: descent.loss)
 
 
 def follow(objective: Objective, vector: np.ndarray, hessian: np.ndarray | None) -> np.ndarray:

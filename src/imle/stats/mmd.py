@@ -16,6 +16,7 @@ from torch import Tensor
 from imle.errors import UserError
 from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Counts, Family, NormalComponents, Params, Points
+from imle.models.families.gaussian import Gaussian, GaussianMixture
 from imle.objectives.kernels import Kernel, KernelName, Logarithm, median_distance, subsample
 from imle.objectives.mmd import MASS, mean_kernel, mmd_losses
 from imle.stats.coordinates import Coordinates, bounds
@@ -167,7 +168,11 @@ class MMDEstimator(SimulatingEstimator):
         elif x.shape[1] == 1 and len(x) > _EXACT_VALUES:
             data = _gathered(x[:, 0].numpy(), min(width, self._spread[0].item()) / _GRID_STEPS)
         losses = partial(family_losses, self._family, self._kernel, seed)
-        return Objective(losses, coordinates, data, self.kernel != "laplace", _BLOCK if x.shape[1] == 1 else len(x))
+        is_column, is_normal = x.shape[1] == 1, type(self._family) in (Gaussian, GaussianMixture)
+        is_closed_form = is_column and is_normal and self.kernel == "gaussian"
+        return Objective(
+            losses, coordinates, data, self.kernel != "laplace", _BLOCK if is_column else len(x), is_closed_form
+        )
 
     def _is_simulated(self) -> bool:
         if self._emulation:

@@ -9,10 +9,18 @@ from torch import Tensor
 
 from imle.models.families.family import Params, Points
 from imle.stats.coordinates import Coordinates
+from imle.stats.stencils import derivatives, stencil
 
 Losses = Callable[[Params, Tensor], Tensor]  # parameters, rows (n, d) -> (n,)
+Quadratics = tuple[np.ndarray, np.ndarray, np.ndarray]  # losses (k,), gradients (k, p) and Hessians (k, p, p)
 
 _FAR = 1e30  # the loss of parameters that overflow
+FINE_STEP, MOST_VALUES = 5e-4, 2**19  # of `quadratics`
+
+
+@torch.inference_mode()
+def mapped(function: Callable[..., Tensor], *arguments: np.ndarray) -> np.ndarray:
+    return torch.vmap(function)(*map(torch.from_numpy, arguments)).numpy()
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class Objective:
     data: Points
     is_smooth: bool  # else the loss has a kink wherever a sample meets an example
     block: int = 2**40  # rows at a time, for a loss that needs much memory for each
+    is_closed_form: bool = False  # cheap, smooth, and free of any branch on the parameters
 
     def rows(self, vector: np.ndarray) -> np.ndarray:
         with torch.no_grad():
@@ -31,6 +40,16 @@ class Objective:
     def loss(self, vector: np.ndarray) -> float:
         loss = (self.rows(vector) * self.data.weights.numpy()).sum()
         return loss if np.isfinite(loss) else _FAR
+
+    def quadratics(self, vectors: np.ndarray) -> Quadratics | None:
+        """At each vector, all from one pass without autograd. None where that would not pay."""
+        offsets = FINE_STEP * stencil(width := vectors.shape[1]) if self.is_closed_form else None
+        if offsets is None or len(vectors) * len(offsets) * len(self.data.values) > MOST_VALUES:
+            return None
+        places = (vectors[:, None] + offsets).reshape(-1, width)
+        rows = mapped(lambda vector: self.losses(self.coordinates.params(vector), self.data.values), places)
+        around = (rows @ self.data.weights.numpy()).reshape(len(vectors), -1)
+        return around[:, 0], *derivatives(around, width, FINE_STEP)
 
     @torch.enable_grad()
     def loss_and_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:

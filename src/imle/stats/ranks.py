@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 _SWEEPS = 20
 
@@ -20,10 +19,11 @@ def normal_scores(x: np.ndarray, rng: np.random.Generator | None = None) -> np.n
     other columns, as a Gaussian copula would place it, in turns with estimating that copula.
     """
     count, width = x.shape
-    scores = ndtri(rankdata(x, axis=0) / (count + 1))
+    below, upto = np.stack([_counts_below(column) for column in x.T], -1)
+    scores = ndtri((below + upto + 1) / 2 / (count + 1))
     if rng is None:
         return scores
-    low, high = (ndtri((rankdata(x, end, axis=0) + half) / (count + 1)) for end, half in (("min", -0.5), ("max", 0.5)))
+    low, high = (ndtri((rank + 0.5) / (count + 1)) for rank in (below, upto))
     for _ in range(_SWEEPS):
         precision = np.linalg.inv(np.cov(scores.T) + 1e-4 * np.eye(width))
         for column, row in enumerate(precision):
@@ -32,3 +32,10 @@ def normal_scores(x: np.ndarray, rng: np.random.Generator | None = None) -> np.n
             first, last = (ndtr((bound - mean) / deviation) for bound in bounds)
             scores[:, column] = (mean + deviation * ndtri(first + (last - first) * rng.random(count))).clip(*bounds)
     return normal_scores(scores)
+
+
+def _counts_below(column: np.ndarray) -> np.ndarray:
+    """(2, n): how many values are less than each, and how many are at most it."""
+    _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+    upto = counts.cumsum()
+    return np.array([upto - counts, upto]).take(places, 1)

@@ -20,6 +20,7 @@ from imle.models.families.family import Params
 from imle.models.families.regression import Regression
 from imle.objectives.kernels import median_distance
 from imle.objectives.mmd import MASS
+from imle.stats.batched import newton
 from imle.stats.coordinates import Coordinates, LinearMap, as_float64
 from imle.stats.covariates import for_each_row, with_indicators
 from imle.stats.design import Design
@@ -210,8 +211,11 @@ class RegressionEstimator(RegressionResults):
         self._objective = objective = (
             self._over_pairs(design) if self.estimator == "hat" else over_rows(sample, coordinates)
         )
-        descent = descend(objective, start)
-        trouble = why_not_converged(objective.loss_and_gradient(descent.vector)[1], objective.hessian(descent.vector))
+        descent, trouble = newton(objective, [start], 1.0) or descend(objective, start), None
+        if descent.hessian is None:
+            trouble = why_not_converged(
+                objective.loss_and_gradient(descent.vector)[1], objective.hessian(descent.vector)
+            )
         if cause := trouble and self._why_unbounded(design, sample, coordinates.params(as_float64(descent.vector))):
             self._note(f"{cause}. The best fit is infinite, so a small penalty holds it: distrust its size")
         if cause or (self.fits == "classifier" and (trouble or self._cases < _ENOUGH_ROWS * len(start))):

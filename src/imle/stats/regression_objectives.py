@@ -12,7 +12,8 @@ from imle.models.families.family import Params, Points
 from imle.objectives.conditional import ConditionalMMD
 from imle.pairwise.close_pairs import close_pairs
 from imle.stats.coordinates import Coordinates
-from imle.stats.objective import Losses, Objective
+from imle.stats.objective import FINE_STEP, MOST_VALUES, Losses, Objective, Quadratics, mapped
+from imle.stats.stencils import derivatives, stencil
 
 _BLOCK_VALUES = 2**19
 _REACH = 3.5  # bandwidths, beyond which the covariates' kernel is below 5e-6
@@ -62,6 +63,25 @@ class RowObjective(Objective):
             hessian[width:, :width] = hessian[:width, width:].T
         return hessian
 
+    def quadratics(self, vectors: np.ndarray) -> Quadratics | None:
+        """At one vector. One move of every row's η stands for those of all the coefficients."""
+        (vector,), sample, width = vectors, self.sample, self.sample.design.shape[1]
+        moves = FINE_STEP * stencil(1 + len(vector) - width)
+        if not self.is_closed_form or len(moves) * len(sample.y) > MOST_VALUES:
+            return None
+        eta, weights = sample.eta(self.coordinates.params(torch.from_numpy(vector))), self.data.weights.numpy()
+
+        def losses(place: Tensor, move: Tensor) -> Tensor:
+            return sample.objective.losses(self.coordinates.params(place), eta + move * sample.shifts, sample.y)
+
+        places = vector + np.c_[np.zeros((len(moves), width)), moves[:, 1:]]
+        around = mapped(losses, places, moves[:, 0]).T * weights[:, None]
+        slopes, curvatures = derivatives(around, moves.shape[1], FINE_STEP)
+        design = (self._design / sample.shifts[:, None]).numpy()
+        mixed = design.T @ curvatures[:, 0, 1:]
+        hessian = np.block([[design.T * curvatures[:, 0, 0] @ design, mixed], [mixed.T, curvatures.sum(0)[1:, 1:]]])
+        return around[:, 0].sum(keepdims=True), np.r_[slopes[:, 0] @ design, slopes.sum(0)[1:]][None], hessian[None]
+
     @property
     def _design(self) -> Tensor:
         return self.sample.design * self.coordinates.units[: self.sample.design.shape[1]]
@@ -91,7 +111,13 @@ def over_rows(sample: Sample, coordinates: Coordinates) -> RowObjective:
     objective, rows = sample.objective, Points(torch.arange(len(sample.y)), sample.weights)
     block = _BLOCK_VALUES // max(8, objective.nodes ** (1 + objective.model.varies_by_row))
     return RowObjective(
-        partial(_row_losses, sample), coordinates, rows, objective.kernel.name != "laplace", block, sample=sample
+        partial(_row_losses, sample),
+        coordinates,
+        rows,
+        objective.kernel.name != "laplace",
+        block,
+        objective.has_closed_form,
+        sample=sample,
     )
 
 

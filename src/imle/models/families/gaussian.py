@@ -107,7 +107,7 @@ def concentrate(x: np.ndarray, loc: np.ndarray, spreads: np.ndarray) -> tuple[np
     cov = np.diag(spreads**2)
     for _ in range(4):
         distances = squared_mahalanobis(x, loc, cov)
-        loc, cov = moments(x[distances <= np.quantile(distances, 0.6)], spreads)
+        loc, cov = moments(x.compress(distances <= np.sort(distances)[(len(x) - 1) * 3 // 5], 0), spreads)
     return loc, cov
 
 
@@ -117,7 +117,9 @@ def squared_mahalanobis(x: np.ndarray, loc: np.ndarray, cov: np.ndarray) -> np.n
 
 
 def moments(x: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return x.mean(0), np.atleast_2d(np.cov(x.T, bias=True)) + 1e-4 * np.diag(spreads**2)
+    columns = x.T.copy()
+    columns -= (mean := columns.mean(1))[:, None]
+    return mean, columns @ columns.T / len(x) + 1e-4 * np.diag(spreads**2)
 
 
 def _cov(params: Params) -> Tensor:
