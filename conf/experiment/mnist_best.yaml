@@ -1,23 +1,29 @@
 # @package _global_
-# IMLE in a learned code space: eight minutes on two cores. It suits any small grey images.
+# IMLE in a learned code space: two minutes on two cores. It suits any small grey images.
 defaults:
   - override /data: mnist
   - override /model: residual
   - override /codes: learned
 model:
-  latent_dim: 48
+  latent_dim: 32
   width: 64
 codes:
-  share: 0.75
-  spread: 1.15
-validations: 5
+  share: 0.55
+  noise: 0.1
+  encoder_width: 16
+  lr: 4e-3
+  width: 192
+  cells: 390
+  spread: 1.25
+validations: 2
 trainer:
   max_epochs: null
-  max_time: "00:00:07:00"
+  max_time: "00:00:01:45"
 recipe:
   imle:
     estimator:
-      pool_size: 20000
-      matched: 4096
-      steps: 24
+      pool_size: 10000
+      matched: 2560
+      steps: 10
       batch_size: 256
+    optimizer: {lr: 6e-3}

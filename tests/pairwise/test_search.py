@@ -181,6 +181,17 @@ def test_a_large_search_is_exact_through_every_change_of_screen(device, kind, k,
     assert_exact(x[::20], y, distances[::20], indices[::20])
 
 
+@pytest.mark.parametrize("shape", [(700, 2000, 8), (9000, 130, 140), (20, 60_000, 40)])
+@pytest.mark.parametrize("kind", ["noise", "far", "near copies", "outliers"])
+def test_a_search_of_a_few_blocks_is_exact(kind, shape):
+    x, y = points(kind, *shape)
+    stream = Search(x, len(y))
+    for piece in y.chunk(2):
+        stream.add(piece)
+    for distances, indices in imle.nearest(x, y), (stream.distances, stream.indices):
+        assert_exact(x[::7], y, distances[::7], indices[::7])
+
+
 def test_the_plan_follows_the_data(device):
     total = 8000 if device.type == "cpu" else 10**8  # a GPU is done with less before it has found the directions
     structured, noise = (

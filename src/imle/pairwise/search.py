@@ -84,6 +84,7 @@ class Search:
         kind, width = queries.device.type, queries.shape[1]
         self._matmul_rows = max(64, min(_CHUNK_ROWS[kind], _CHUNK_VALUES[kind] // width))
         self.chunk_rows = max(self._matmul_rows, _NARROW_CHUNK_VALUES // width)
+        self._is_few = backend == "auto" and not k and queries.is_cpu and small.is_few(len(queries), total, width)
         self._best = Best(queries, int(k or 1))
         self._screens: list[Screen] = []
 
@@ -117,13 +118,15 @@ class Search:
 
     def _search(self, chunk: Tensor, all_at_hand: Tensor) -> None:
         best = self._best
-        if self.backend == "matmul":
+        if self._is_few and (found := small.nearest_if_clear(best.queries, chunk, None)):
+            columns = found[1][:, None]
+        elif self.backend == "matmul":
             self._screens = self._screens or choose_screens(best.queries, all_at_hand, self.total, best.k)
-            search_chunk(best, chunk, self._screens)
+            return search_chunk(best, chunk, self._screens)
         else:
             argmin = keops.argmin if self.backend == "keops" else kdtree.argmin
-            rows = torch.arange(len(best.queries), device=chunk.device)
-            best.offer_each(rows, chunk, argmin(best.queries, chunk, min(best.k, len(chunk))))
+            columns = argmin(best.queries, chunk, min(best.k, len(chunk)))
+        best.offer_each(torch.arange(len(best.queries), device=chunk.device), chunk, columns)
 
 
 class Indexable(Protocol):

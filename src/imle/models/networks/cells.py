@@ -12,6 +12,7 @@ from imle.models.sampling import seeded
 MOST_CODES = 50_000  # of the examples, to fit the cells to
 _EXAMPLES_A_VALUE = 4  # in a cell, for each value of a code: fewer would tell too little of a covariance, and copy
 _CLUSTERING_STEPS, _BALANCING_STEPS = 8, 40
+_FINE_STEPS, _COARSE_DRAWS = 8, 64  # the last steps take all the draws, and the others so many for each cell
 
 
 class Cells(nn.Module):
@@ -100,19 +101,29 @@ def cluster(codes: Tensor, count: int, start: Tensor | None = None) -> tuple[Ten
 
 def _balance(drawn: Tensor, codes: Tensor, centres: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
     """Handicaps at which each cell takes as large a share of `drawn` as it has of `codes`, and what each takes."""
-    costs, wanted = _costs(drawn, centres), torch.bincount(members) * len(drawn) / len(codes)
     if len(centres) == 1:
-        return torch.zeros(1), costs.argmin(1)
+        return torch.zeros(1), torch.zeros(len(drawn), dtype=torch.long)
     # This start would be right if the prior were the data, moved and shrunk.
-    shrinkage = (drawn.var(0).sum() / codes.var(0).sum()).sqrt()
-    handicaps = shrinkage * _costs(codes.mean(0), centres) - costs.mean(0)
-    steps, before = (costs + handicaps).topk(2, largest=False).values.diff().median() / 2, torch.zeros_like(wanted)
-    for _ in range(_BALANCING_STEPS):
-        taken = torch.bincount((costs + handicaps).argmin(1), minlength=len(wanted))
-        excess = ((taken + 1) / (wanted + 1)).log().clamp(-0.5, 0.5)
+    shrinkage, shares = (drawn.var(0).sum() / codes.var(0).sum()).sqrt(), torch.bincount(members) / len(codes)
+    handicaps = shrinkage * _costs(codes.mean(0), centres) - _costs(drawn.mean(0), centres)
+    gaps = (_costs(drawn[:4096], centres) + handicaps).topk(2, largest=False).values.diff()
+    steps, before = gaps.median() / 2, torch.zeros_like(shares)
+    for left in reversed(range(_BALANCING_STEPS)):
+        some = drawn if left < _FINE_STEPS else drawn[: _COARSE_DRAWS * len(centres)]
+        taken = torch.bincount(_cheapest(some, centres, handicaps), minlength=len(shares))
+        excess = ((taken + 1) / (shares * len(some) + 1)).log().clamp(-0.5, 0.5)
         steps, before = steps * torch.where(excess * before < 0, 0.5, 1.15), excess  # shorter after an overshoot
+        if left == _FINE_STEPS - 1:
+            steps = steps.clamp_min(gaps.median() / 2)
         handicaps += steps * excess
-    return handicaps, (costs + handicaps).argmin(1)
+    return handicaps, _cheapest(drawn, centres, handicaps)
+
+
+def _cheapest(codes: Tensor, centres: Tensor, handicaps: Tensor) -> Tensor:
+    """NumPy's argmin, on blocks that stay in the cache, takes a fifth of torch's time."""
+    bias = centres.square().sum(1) + handicaps
+    blocks = (torch.addmm(bias, block, centres.T, alpha=-2).numpy() for block in codes.split(2048))
+    return torch.cat([torch.from_numpy(costs.argmin(1)) for costs in blocks])
 
 
 def _power(matrix: Tensor, exponent: float) -> Tensor:

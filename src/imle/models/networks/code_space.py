@@ -7,7 +7,8 @@ from imle.models.networks.cells import Cells
 from imle.models.networks.generator import Generator
 from imle.models.sampling import Sampler, seeded
 
-_FEWEST_DRAWS = 8192
+# The cells undo the chance in their own draws, which must therefore be many, and not those of any user's seed.
+_FEWEST_DRAWS, _DRAWS_A_CODE, _STREAM = 8192, 4, 104_729
 
 
 class CodeSpace(nn.Module):
@@ -32,9 +33,9 @@ class CodeSpace(nn.Module):
 
     def with_prior(self, prior: Generator, codes: Tensor, conditions: Tensor | None) -> CodeSpace:
         """`codes` and `conditions` are those of some training examples."""
-        sampler, rows = Sampler(prior), torch.arange(max(len(codes), _FEWEST_DRAWS)) % len(codes)
+        sampler, rows = Sampler(prior), torch.arange(max(_DRAWS_A_CODE * len(codes), _FEWEST_DRAWS)) % len(codes)
         given = None if conditions is None else conditions[rows]
-        drawn = sampler.decode(sampler.latents(len(rows), seeded(0)), given).cpu()
+        drawn = sampler.decode(sampler.latents(len(rows), seeded(0, _STREAM)), given).cpu()
         is_finite = drawn.isfinite().all()  # if not, validation reports it
         cells = self.cells.fitted(drawn, codes, given) if is_finite else self.cells
         return CodeSpace(prior, self.decoder, cells).to(sampler.device)
