@@ -69,9 +69,9 @@ def _convolve(images: Tensor, weight: Tensor, backwards: bool = False) -> Tensor
     filters = filters if backwards else filters.mT
     result = images.new_empty(*images.shape[:3], filters.shape[2])
     for batch in _batches(images):
-        products = torch.bmm(_transformed_inputs(images[batch]), filters).transpose(0, 1)
-        tiles = _tiles(result[batch], _OUT).permute(2, 3, 4, 0, 1, 5)
-        tiles.copy_(torch.bmm(from_output.T.expand(len(products), -1, -1), products).view(tiles.shape))
+        products = torch.bmm(_transformed_inputs(images[batch]), filters)
+        tiles = _tiles(result[batch], _OUT)
+        tiles.copy_(_on_both_sides(from_output.T, products.view(_IN, _IN, -1)).view(tiles.shape))
     return result
 
 
@@ -81,12 +81,19 @@ def _transformed_inputs(images: Tensor) -> Tensor:
 
 
 def _transformed(tiles: Tensor, matrix: Tensor) -> Tensor:
-    """`matrix` times each tile: (64, tiles, channels)."""
+    """`_on_both_sides` of a view of tiles: (64, tiles, channels)."""
     length = tiles[0, 0].numel()
     # Rows a power of two apart would evict each other from the cache, at twice the cost.
-    before, after = (tiles.new_empty(rows, length + 16)[:, :length] for rows in matrix.shape[::-1])
-    before.view(tiles.shape).copy_(tiles)
-    return torch.mm(matrix, before, out=after).unflatten(1, (-1, tiles.shape[-1]))
+    rows = tiles.new_empty(*tiles.shape[:2], length + 16)
+    rows[..., length:] = 0
+    rows[..., :length].view(tiles.shape).copy_(tiles)
+    return _on_both_sides(matrix, rows)[..., :length].view(_IN**2, -1, tiles.shape[-1])
+
+
+def _on_both_sides(matrix: Tensor, tiles: Tensor) -> Tensor:
+    """M d Mᵀ for tiles (side, side, ·). One side after the other takes a quarter of the arithmetic."""
+    down = (matrix @ tiles.flatten(1)).view(len(matrix), *tiles.shape[1:])
+    return torch.bmm(matrix.expand(len(matrix), -1, -1), down)
 
 
 def _tiles(images: Tensor, side: int) -> Tensor:
@@ -101,11 +108,11 @@ def _batches(images: Tensor) -> Iterator[slice]:
 
 @cache
 def _transforms(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-    """A, G and Bᵀ of Y = Aᵀ[(G g) ⊙ (Bᵀ d)] for flattened tiles: Toom-Cook at 0, ±1, ±2, ±1/2 and infinity."""
+    """A, G ⊗ G and Bᵀ of Y = Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A: Toom-Cook at 0, ±1, ±2, ±1/2 and infinity."""
     points = torch.tensor([0, 1, -1, 2, -2, 0.5, -0.5], dtype=torch.float64)
 
     def evaluate(terms: int) -> Tensor:
         return torch.cat([torch.vander(points, terms, increasing=True), torch.eye(terms)[-1:]])
 
     a, g, b = evaluate(_OUT), evaluate(_KERNEL), evaluate(_IN).inverse().T.contiguous()
-    return a.kron(a).to(dtype), g.kron(g).to(dtype), b.kron(b).to(dtype)
+    return a.to(dtype), g.kron(g).to(dtype), b.to(dtype)
