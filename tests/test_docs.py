@@ -17,6 +17,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_python_examples_run(digits_run, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()

@@ -22,6 +22,7 @@ def fine_tune(command, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("codes", ["codes=none", "codes=learned codes.steps=2 codes.cells=1"])
+@pytest.mark.slow
 def test_a_new_rate_starts_from_the_runs_weights_and_keeps_its_settings(train, fine_tune, codes):
     train("first", "model.width=24", "estimator.pool_size=77", "loss=huber", *codes.split())
     tuned, config = fine_tune(
@@ -32,6 +33,7 @@ def test_a_new_rate_starts_from_the_runs_weights_and_keeps_its_settings(train, f
     torch.testing.assert_close(*(list(model.model.parameters())[:6] for model in (tuned, imle.load("first"))))
 
 
+@pytest.mark.slow
 def test_new_rows_are_encoded_as_the_first_were(train, fine_tune):
     for name, count, centre in ("old", 400, 1000), ("new", 150, 1003):
         pd.DataFrame({"a": centre + torch.randn(count), "b": torch.randn(count)}).to_csv(f"{name}.csv", index=False)

@@ -94,6 +94,7 @@ def test_every_panel_names_a_key_that_is_logged(sweep):
     ],
 )
 @pytest.mark.parametrize("asked", [False, True])
+@pytest.mark.slow
 def test_a_users_examples_are_sent_only_when_asked(train, tmp_path, monkeypatch, data, shown, private, asked):
     monkeypatch.chdir(tmp_path)
     np.save("a.npy", np.random.default_rng(0).random((60, 8, 8)))

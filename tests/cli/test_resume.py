@@ -52,6 +52,7 @@ def weights(run):
         ("estimator=gan", 6),
     ],
 )
+@pytest.mark.slow
 def test_a_stopped_run_ends_bit_for_bit_where_an_unbroken_one_does(train, resume, tmp_path, overrides, stop_after):
     whole = train(tmp_path / "whole", *SMALL, *overrides.split())
     batch_end, batches = Estimator.on_train_batch_end, iter(range(1, 100))

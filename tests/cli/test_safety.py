@@ -91,6 +91,7 @@ def test_a_frechet_distance_is_never_negative():
     assert min(FrechetDistance(points).score(points)["frechet"] for points in sets) == 0
 
 
+@pytest.mark.slow
 def test_later_files_and_times_reach_a_network_as_the_first_file_did(train, command, capsys):
     rng = np.random.default_rng(0)
     size, ms = rng.integers(500, 9000, 600), 1_700_000_000_000 + rng.integers(1000, size=600)

@@ -50,6 +50,7 @@ OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
         "rejection=near condition=low_resolution",
     ],
 )
+@pytest.mark.slow
 def test_every_config_takes_steps_that_move_the_weights(option, tiny_network, tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((9, 8, 8)))
     config = composed(*option.split(), f"++data.path={tmp_path}/a.npy")
@@ -271,6 +272,7 @@ def test_the_mixtures_rare_modes_get_their_shares_and_its_gaps_stay_empty(comman
         "estimator=mmd",
     ],
 )
+@pytest.mark.slow
 def test_a_run_in_bf16_opens_in_float32(train, tmp_path, overrides):
     brief = "trainer.max_epochs=1", "estimator.steps=2", "estimator.batch_size=16", "trainer.precision=bf16-mixed"
     samples = imle.load(train(tmp_path, *brief, *overrides.split())).sample(9, seed=0)

@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from imle.models import ResidualGenerator
+from imle.models import MLP, ResidualGenerator
 from imle.models.condition import Condition
 from imle.models.networks.cells import Cells
+from imle.models.networks.code_space import CodeSpace
 from imle.models.sampling import Sampler
 
 
@@ -25,6 +26,18 @@ def test_a_collapsed_prior_is_spread_over_all_cells():
     codes, drawn = torch.randn(4000, 8), 3 + 0.02 * torch.randn(4000, 8)
     made = Cells(8, 30, 1, None).fitted(drawn, codes, None)(drawn, torch.randn(4000, 8), None)
     torch.testing.assert_close(made.T.cov(), codes.T.cov(), atol=0.03, rtol=0)
+
+
+def test_no_seed_repeats_the_draws_that_the_cells_were_fitted_to():
+    """Its samples would be nearer to the data than any others."""
+    prior, seen = MLP((4,), 4, 8), []
+    prior.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 0].clone()))
+    model = CodeSpace(prior, MLP((2,), 4, 8), Cells(4, 2, 1, None)).with_prior(prior, torch.randn(100, 4), None)
+    fitted = torch.cat(seen)
+    for seed in range(3):
+        seen.clear()
+        Sampler(model).sample(200, seed=seed)
+        assert torch.isin(torch.cat(seen), fitted).float().mean() < 0.05
 
 
 def test_a_class_keeps_to_its_own_cells():

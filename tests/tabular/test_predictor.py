@@ -111,6 +111,7 @@ def test_a_category_from_text_dates_and_gaps(caplog):
 
 
 @pytest.mark.parametrize("shape", [(3,), (4, 5)])
+@pytest.mark.slow
 def test_several_responses_keep_their_shape_and_their_relation(shape):
     """A random walk, whose steps are far smaller than its spread."""
     rng, size = np.random.default_rng(0), np.prod(shape)

@@ -84,6 +84,7 @@ def test_it_scores_and_draws_itself(fitted, orders):
     assert fitted.figures(orders).keys() == {"samples", "columns", "pairs"}
 
 
+@pytest.mark.slow
 def test_a_saved_pickled_or_exported_model_gives_the_same_rows(fitted, command, tmp_path):
     fitted.save(tmp_path / "run")
     model, rows = imle.load(tmp_path / "run"), fitted.sample(50, 3)

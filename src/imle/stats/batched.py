@@ -10,7 +10,7 @@ from imle.stats.stencils import derivatives, stencil
 
 _MOST_ITERATIONS, _SETTLED = 30, 1e-3
 _FLATTEST = 1e-4  # of the greatest curvature. Under it, differences cannot tell whether there is a minimum
-_LONGEST_WALK = 300
+_FEW_STEPS, _LONGEST_WALK = 6, 300
 
 
 def newton(objective: Objective, starts: list[np.ndarray], radius: float) -> Descent | None:
@@ -22,7 +22,7 @@ def newton(objective: Objective, starts: list[np.ndarray], radius: float) -> Des
         return None
     kept = most_promising(first[0])
     places, losses, gradients, hessians = (part[kept] for part in (places, *first))
-    radii, history = np.full(len(kept), radius), []
+    radii, history = np.full(len(kept), radius), list[float]()
     while len(history) < _MOST_ITERATIONS and np.isfinite(hessians).all():
         history.append(losses[best := losses.argmin()])
         steps, curvatures = _downhill(gradients, hessians)
@@ -42,11 +42,24 @@ def newton(objective: Objective, starts: list[np.ndarray], radius: float) -> Des
     return None
 
 
-def reweighted_minima(objective: Objective, weights: np.ndarray, start: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """For each set of the rows' weights (draws, rows), the minimum near `start`: (draws, coordinates).
+def reweighted_by_newton(objective: Objective, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """For each set of the rows' weights (draws, rows), the minimum near `start`. NaN where a few steps miss it."""
+    places = np.tile(start, (len(weights), 1))
+    for _ in range(_FEW_STEPS):
+        if not (found := objective.quadratics(places, weights)) or not np.isfinite(found[2]).all():
+            return np.full_like(places, np.nan)
+        steps, curvatures = _downhill(*found[1:])
+        lengths = np.abs(steps).max(1, keepdims=True)
+        places += steps / np.maximum(1, lengths / 0.3)
+        if lengths.max() < _SETTLED:
+            break
+    return np.where((lengths < _SETTLED) & (curvatures[:, :1] > 0), places, np.nan)
 
-    All walk down one lattice, so each of its points is evaluated once. That suits one or two coordinates.
-    """
+
+def reweighted_on_lattice(
+    objective: Objective, weights: np.ndarray, start: np.ndarray, spacing: np.ndarray
+) -> np.ndarray:
+    """The same for one or two coordinates: all walk down one lattice, so each of its points is evaluated once."""
     offsets = stencil(width := len(start))
 
     @cache

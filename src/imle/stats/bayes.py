@@ -17,12 +17,14 @@ from imle.errors import UserError
 from imle.models.families.family import Family, Params, Points
 from imle.objectives.kernels import KernelName
 from imle.objectives.mmd import MASS
+from imle.stats.batched import reweighted_by_newton
 from imle.stats.coordinates import Coordinates, as_float64
 from imle.stats.inputs import check_draws
 from imle.stats.intervals import Draws
 from imle.stats.minimisers import Descent, descend, follow, why_not_converged
 from imle.stats.mmd import MMDEstimator
-from imle.stats.objective import Losses, Objective
+from imle.stats.objective import MOST_VALUES, Losses, Objective
+from imle.stats.stencils import stencil
 from imle.stats.uncertainty import labelled
 
 _VAGUE = 10.0  # the standard deviation of a missing prior, in the solver's steps: about spreads of the data
@@ -97,13 +99,20 @@ class MMDPosteriorBootstrap(_Posterior):
         # Rows that were gathered in one point weigh what they would together.
         counts = len(self._x) * objective.data.weights.numpy()
         run = round(len(self._x) ** 0.5) if self._is_dependent else self._points_a_row  # which keep one weight
-        for draw in range(self.draws):
+        together = (
+            max(1, MOST_VALUES // (len(counts) * len(stencil(len(self._vector))))) if objective.is_closed_form else 1
+        )
+        for first in range(0, self.draws, together):
             if is_simulated:
-                objective = self._make_objective(objective.coordinates, self._x, self._seed + 1 + draw)
-            weights = torch.from_numpy(rng.standard_gamma(counts[::run]).repeat(run)[: len(counts)])
-            weighted = replace(objective, data=Points(objective.data.values, weights / weights.sum()))
-            vector = follow(weighted, self._vector, None if self._trouble else self._hessian)
-            draws.append(objective.coordinates.free(vector))
+                objective = self._make_objective(objective.coordinates, self._x, self._seed + 1 + first)
+            shapes = np.tile(counts[::run], (min(together, self.draws - first), 1))
+            weights = rng.standard_gamma(shapes).repeat(run, 1)[:, : len(counts)]
+            weights /= weights.sum(1, keepdims=True)
+            for own, vector in zip(weights, reweighted_by_newton(objective, weights, self._vector), strict=True):
+                if np.isnan(vector).any():
+                    weighted = replace(objective, data=Points(objective.data.values, torch.from_numpy(own)))
+                    vector = follow(weighted, self._vector, None if self._trouble else self._hessian)
+                draws.append(objective.coordinates.free(vector))
         return draws, self._trouble
 
     @cached_property

@@ -85,7 +85,7 @@ def _start(whole: _Rows, design: Design, cases: np.ndarray, trust: np.ndarray, r
     far = whole[is_far := np.flatnonzero(trust < 1)]
     (residuals, slopes), usual = far.residuals(best), np.broadcast_to(core.residuals(best)[1], (1, len(core.x)))
     known = core.x * usual.T
-    reach = (far.x @ np.linalg.pinv(known.T @ known, hermitian=True, rtol=None) * far.x).sum(1)
+    reach = (far.x @ np.linalg.pinv(known.T @ known, hermitian=True) * far.x).sum(1)
     is_close = residuals**2 <= (_CUT * spread) ** 2 * (1 + slopes**2 * reach)
     if is_loose:  # their spread then grows with their mean
         is_close |= (far.links - best @ far.x.T) ** 2 <= (_CUT * spread) ** 2 * (_median(usual) ** -2 + reach)
@@ -165,9 +165,9 @@ class _Rows:
             spread = max(least, float((residuals[is_near] ** 2).sum() / freedom) ** 0.5 / _KEPT_SPREAD)
         return candidate, spread
 
-    def residuals(self, candidates: np.ndarray) -> tuple[np.ndarray, Any]:
+    def residuals(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the slope in η of what they are taken from."""
-        centres, slopes = candidates @ self._columns + self.offset, 1.0
+        centres, slopes = candidates @ self._columns + self.offset, np.ones(1)
         if not self.model.is_additive:
             centres, slopes = (part.numpy() for part in self.model.centre(torch.from_numpy(centres)))
         residuals = np.subtract(self.targets, centres, out=centres)
@@ -217,7 +217,9 @@ class _Rows:
             spreads = spreads * np.sqrt(2 / max(1, count - width) * total)
         return np.maximum(spreads, self.floor)
 
-    def _step(self, candidates: np.ndarray, residuals: np.ndarray, slopes: Any, weights: np.ndarray) -> np.ndarray:
+    def _step(
+        self, candidates: np.ndarray, residuals: np.ndarray, slopes: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         if self.model.is_additive:
             return candidates + self.least_squares(residuals, weights)
         steps = self.least_squares(np.where(weights > 0, residuals, 0) / slopes, weights * slopes**2)

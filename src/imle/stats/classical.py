@@ -1,7 +1,7 @@
 """Three older universal estimators, for families of one column that have a density in closed form."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from imle.stats.intervals import Draws
 from imle.stats.minimisers import Descent, without_gradient
 
 Values = Mapping[str, Any]  # of the parameters: floats, or a column (g, 1) each for a grid
+Found = tuple[dict[str, float], float]
 
 # SciPy's distribution for each family, and its arguments.
 _SCIPY: dict[type[Family], tuple[Any, Callable[..., tuple[Any, ...]]]] = {
@@ -39,8 +40,9 @@ _SCIPY: dict[type[Family], tuple[Any, Callable[..., tuple[Any, ...]]]] = {
     models.Binomial: (stats.binom, lambda trials, p: (trials, p)),
     models.Geometric: (stats.geom, lambda p: (p, -1)),
 }
+_MOST_KEPT = 2**25  # comparisons, for all of a bootstrap's draws
 _CELLS = 512  # of the line, whose unions are Yatracos' sets
-_BLOCK_VALUES = 2**20
+_MOST_VALUES = 2000  # for ρ. With more, the middles of equal runs stand for them
 
 
 class _ClassicalEstimator(FamilyEstimator):
@@ -53,8 +55,8 @@ class _ClassicalEstimator(FamilyEstimator):
         check_is_fitted(self)
         return -self._distance(self.params_, *_steps(self._checked(as_matrix(X))[:, 0]))
 
-    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
-        """The parameters for values x (n,), and their loss."""
+    def _search(self, samples: Iterable[np.ndarray]) -> Iterator[Found]:
+        """The parameters and their loss, for each sample (n,) of the data's values."""
         raise NotImplementedError
 
     def _prepare(self) -> None:
@@ -65,7 +67,7 @@ class _ClassicalEstimator(FamilyEstimator):
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
         self._place(coordinates, starts)
-        values, loss = self._search(self._x[:, 0].numpy())
+        values, loss = next(self._search([self._x[:, 0].numpy()]))
         params = {name: as_float64(values[name]) for name in coordinates.names}
         params = params if coordinates.fixed else self._family.canonical(params)
         return params, Descent(self._start, loss, [loss]), None
@@ -99,7 +101,7 @@ class _ClassicalEstimator(FamilyEstimator):
     @cached_property
     def _uncertainty(self) -> Draws:  # type: ignore[override]
         rng, x = np.random.default_rng(self._seed), self._x[:, 0].numpy()
-        draws = pd.DataFrame([self._search(rng.choice(x, len(x)))[0] for _ in range(self.draws)])
+        draws = pd.DataFrame([values for values, _ in self._search(rng.choice(x, len(x)) for _ in range(self.draws))])
         method = f"bootstrap, {self.draws:,} draws"
         return Draws.of(draws[list(self._coordinates.transforms)], method, pd.Series(self.params_))
 
@@ -117,9 +119,8 @@ class KSEstimator(_ClassicalEstimator):
     ) -> None:
         self.model, self.fixed, self.draws, self.random_state = model, fixed, draws, random_state
 
-    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
-        vector, distance = self._nearest(x)
-        return self._at(vector), distance
+    def _search(self, samples: Iterable[np.ndarray]) -> Iterator[Found]:
+        return ((self._at(vector), distance) for vector, distance in map(self._nearest, samples))
 
 
 class _GridEstimator(_ClassicalEstimator):
@@ -139,7 +140,8 @@ class _GridEstimator(_ClassicalEstimator):
     ) -> None:
         self.model, self.grid, self.fixed, self.draws, self.random_state = model, grid, fixed, draws, random_state
 
-    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+    def _losses(self, candidates: Values, samples: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+        """Of every candidate, for each sample. What the samples share is worked out once."""
         raise NotImplementedError
 
     def _solve(self, coordinates: Coordinates, starts: list[np.ndarray]) -> tuple[Params, Descent, str | None]:
@@ -157,13 +159,13 @@ class _GridEstimator(_ClassicalEstimator):
         super()._place(coordinates, starts)
         self.grid_ = self._axes(self._x[:, 0].numpy())
 
-    def _search(self, x: np.ndarray) -> tuple[dict[str, float], float]:
+    def _search(self, samples: Iterable[np.ndarray]) -> Iterator[Found]:
         columns = (mesh.reshape(-1, 1) for mesh in np.meshgrid(*self.grid_.values(), indexing="ij"))
         candidates, start = dict(zip(self.grid_, columns, strict=True)), self._at(self._start)
-        losses = self._losses(start | candidates, x)
-        best = np.flatnonzero(losses <= losses.min() + 1e-9)
-        chosen = best[len(best) // 2]
-        return start | {name: column[chosen].item() for name, column in candidates.items()}, float(losses[chosen])
+        for losses in self._losses(start | candidates, samples):
+            best = np.flatnonzero(losses <= losses.min() + 1e-9)
+            chosen = best[len(best) // 2]
+            yield start | {name: column[chosen].item() for name, column in candidates.items()}, float(losses[chosen])
 
     def _axes(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """By default, some standard errors to each side of the Kolmogorov-Smirnov estimate and the robust start."""
@@ -199,20 +201,22 @@ class YatracosEstimator(_GridEstimator):
 
     _most_candidates, _default_candidates = 1000, 225
 
-    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+    def _losses(self, candidates: Values, samples: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
         quantiles = self._evaluate("ppf", candidates, stats.norm.cdf(np.linspace(-3.5, 3.5, 64)))
         edges = np.unique(np.nanquantile(quantiles, np.linspace(0, 1, _CELLS), method="nearest"))
         if isinstance(self._family, Counts):
             inner = np.append(edges, edges[-1] + 1)
         else:
             inner = np.convolve(np.pad(edges, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
-        # The excess of each candidate's probability over the data's, in each cell.
-        below = self._evaluate("cdf", candidates, edges) - np.sort(x).searchsorted(edges, "right") / len(x)
-        excess = np.diff(np.nan_to_num(below, nan=1), prepend=0, append=0).astype(np.float32)
-        densities, losses = self._evaluate("logpdf", candidates, inner), np.zeros(len(excess))
+        seen = [np.sort(x).searchsorted(edges, "right") / len(x) for x in samples]
+        below = np.nan_to_num(self._evaluate("cdf", candidates, edges), nan=1), seen
+        expected, observed = (torch.from_numpy(np.diff(shares, prepend=0, append=1)).float() for shares in below)
+        densities = torch.from_numpy(self._evaluate("logpdf", candidates, inner))
+        losses = torch.zeros(len(observed), len(expected))
         for density in densities:
-            losses = np.maximum(losses, np.abs(excess @ (density > densities).T.astype(np.float32)).max(1))
-        return losses
+            sets = (density > densities).T.float()
+            losses = losses.maximum(torch.cdist(observed @ sets, expected @ sets, torch.inf))
+        return losses.double().numpy()
 
 
 class RhoEstimator(_GridEstimator):
@@ -224,31 +228,32 @@ class RhoEstimator(_GridEstimator):
 
     _most_candidates, _default_candidates = 10_000, 961
 
-    def _losses(self, candidates: Values, x: np.ndarray) -> np.ndarray:
+    def _losses(self, candidates: Values, samples: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
         """Exact for the winner. For another, only the defeat that rules it out, which saves most of the pairs."""
-        values, shares = _steps(x)
-        count = max(map(np.size, candidates.values()))
-        rows = max(1, _BLOCK_VALUES // count)
-        blocks = [slice(start, start + rows) for start in range(0, len(values), rows)]
+        values = np.unique(self._x.numpy())
+        runs = np.array_split(values, min(len(values), _MOST_VALUES))
+        firsts, middles = np.array([(run[0], run[len(run) // 2]) for run in runs]).T
+        counts = [np.bincount(firsts.searchsorted(x, "right") - 1, minlength=len(runs)) for x in samples]
+        shares = torch.from_numpy(np.transpose(counts) / len(self._x))
+        # Clipped, so that two densities of 0, or two infinite ones, tie.
+        logs = (
+            torch.from_numpy(self._evaluate("logpdf", candidates, middles)).nan_to_num(-1e300).clamp(-1e300, 1e300) / 4
+        )
 
+        @lru_cache(_MOST_KEPT // len(logs) // len(counts) + 2)
         def defeats_by_all(index: int) -> np.ndarray:
-            total = np.zeros(count)
-            for block in blocks:
-                # Clipped, so that two densities of 0, or two infinite ones, tie.
-                logs = np.nan_to_num(self._evaluate("logpdf", candidates, values[block]), nan=-np.inf).clip(
-                    -1e300, 1e300
-                )
-                total += np.tanh((logs - logs[index]) / 4) @ np.diff(shares)[block]
-            return total
+            return ((logs - logs[index]).tanh_() @ shares).T.numpy()
 
-        losses, is_exact, best = np.zeros(count), np.zeros(count, dtype=bool), count // 2
-        while not is_exact[best]:
-            defeats = defeats_by_all(best)
-            # The comparison is antisymmetric, so this one and its strongest rival bound everyone's loss.
-            losses = np.maximum.reduce([losses, -defeats, -defeats_by_all(int(defeats.argmax()))])
-            losses[best], is_exact[best] = defeats.max(), True
-            best = int(losses.argmin())
-        return np.where(is_exact, losses, np.inf)
+        best = len(logs) // 2
+        for sample in range(len(counts)):
+            losses, is_exact = np.zeros(len(logs)), np.zeros(len(logs), dtype=bool)
+            while not is_exact[best]:
+                defeats = defeats_by_all(best)[sample]
+                # The comparison is antisymmetric, so this one and its strongest rival bound everyone's loss.
+                losses = np.maximum.reduce([losses, -defeats, -defeats_by_all(int(defeats.argmax()))[sample]])
+                losses[best], is_exact[best] = defeats.max(), True
+                best = int(losses.argmin())
+            yield np.where(is_exact, losses, np.inf)
 
 
 def _steps(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from imle.models.families.copulas import KINDS, MARGINS, SORTED_VALUES, WHOLE, C
 from imle.models.families.family import Closed, Family, Fitted, Params, Points
 from imle.objectives.kernels import Kernel, KernelName
 from imle.stats.base import FamilyEstimator
-from imle.stats.batched import reweighted_minima
+from imle.stats.batched import reweighted_on_lattice
 from imle.stats.coordinates import Coordinates
 from imle.stats.inputs import check_draws, named
 from imle.stats.intervals import Draws
@@ -147,7 +147,7 @@ class MMDCopula(FamilyEstimator):
         on_grid = replace(self._objective, data=Points.evenly(torch.cartesian_prod(axis, axis)))
         weights = np.array([_spread_over_grid(x.numpy() / step + side // 2, side) for x in scores])
         spacing = 0.3 / np.sqrt(len(self._x) * np.abs(self._hessian.diagonal()) + 1e-9)  # about a standard error
-        return reweighted_minima(on_grid, weights, start, spacing.clip(0.005, 0.15))
+        return reweighted_on_lattice(on_grid, weights, start, spacing.clip(0.005, 0.15))
 
     def _facts(self) -> dict[str, str]:
         copula = self._family.family + f", rotated by {self._family.rotation}°" * bool(self._family.rotation)

@@ -41,14 +41,16 @@ class Objective:
         loss = (self.rows(vector) * self.data.weights.numpy()).sum()
         return loss if np.isfinite(loss) else _FAR
 
-    def quadratics(self, vectors: np.ndarray) -> Quadratics | None:
-        """At each vector, all from one pass without autograd. None where that would not pay."""
+    def quadratics(self, vectors: np.ndarray, weights: np.ndarray | None = None) -> Quadratics | None:
+        """At each vector, which may have its own weights of the rows, in one pass. None where that would not pay."""
         offsets = FINE_STEP * stencil(width := vectors.shape[1]) if self.is_closed_form else None
         if offsets is None or len(vectors) * len(offsets) * len(self.data.values) > MOST_VALUES:
             return None
         places = (vectors[:, None] + offsets).reshape(-1, width)
         rows = mapped(lambda vector: self.losses(self.coordinates.params(vector), self.data.values), places)
-        around = (rows @ self.data.weights.numpy()).reshape(len(vectors), -1)
+        around = np.matvec(
+            rows.reshape(len(vectors), len(offsets), -1), self.data.weights.numpy() if weights is None else weights
+        )
         return around[:, 0], *derivatives(around, width, FINE_STEP)
 
     @torch.enable_grad()

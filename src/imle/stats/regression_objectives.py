@@ -63,13 +63,14 @@ class RowObjective(Objective):
             hessian[width:, :width] = hessian[:width, width:].T
         return hessian
 
-    def quadratics(self, vectors: np.ndarray) -> Quadratics | None:
+    def quadratics(self, vectors: np.ndarray, weights: np.ndarray | None = None) -> Quadratics | None:
         """At one vector. One move of every row's η stands for those of all the coefficients."""
         (vector,), sample, width = vectors, self.sample, self.sample.design.shape[1]
         moves = FINE_STEP * stencil(1 + len(vector) - width)
         if not self.is_closed_form or len(moves) * len(sample.y) > MOST_VALUES:
             return None
-        eta, weights = sample.eta(self.coordinates.params(torch.from_numpy(vector))), self.data.weights.numpy()
+        eta = sample.eta(self.coordinates.params(torch.from_numpy(vector)))
+        weights = self.data.weights.numpy() if weights is None else weights[0]
 
         def losses(place: Tensor, move: Tensor) -> Tensor:
             return sample.objective.losses(self.coordinates.params(place), eta + move * sample.shifts, sample.y)

@@ -11,7 +11,7 @@ from imle.errors import UserError
 from imle.objectives.kernels import Kernel, KernelName, column_spreads, median_distance
 from imle.stats.inputs import as_matrix, check_draws
 
-_LANDMARKS, _MOST_SIGNS = 1000, 2**26
+_LANDMARKS, _MOST_SIGNS, _BLOCK = 1000, 2**26, 2**14
 
 
 class MMDTest(NamedTuple):
@@ -55,9 +55,16 @@ def mmd_test(
     sizes, axes = torch.linalg.eigh(chosen.mean(landmarks, landmarks, torch.eye(len(landmarks), dtype=rows.dtype)))
     is_kept = sizes > 1e-10 * sizes[-1]
 
+    whitening = axes[:, is_kept] / sizes[is_kept].sqrt()
+
     def statistics(signs: np.ndarray) -> torch.Tensor:
-        along = axes[:, is_kept].T @ chosen.mean(landmarks, rows, torch.from_numpy(signs.T))
-        return (along.square() / sizes[is_kept, None]).sum(0)
+        blocks = zip(torch.from_numpy(signs).split(_BLOCK, 1), rows.split(_BLOCK), strict=True)
+        return (
+            torch.stack([own @ chosen.mean(block, landmarks, whitening) for own, block in blocks])
+            .sum(0)
+            .square()
+            .sum(1)
+        )
 
     observed, step, beyond = statistics(signs[None]).item(), max(1, _MOST_SIGNS // len(rows)), 0
     for start in range(0, permutations, step):

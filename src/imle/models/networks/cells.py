@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from imle.models.condition import Condition
 from imle.models.sampling import seeded
+from imle.pairwise.points import spread as thinned
 
 MOST_CODES = 50_000  # of the examples, to fit the cells to
 _EXAMPLES_A_VALUE = 4  # in a cell, for each value of a code: fewer would tell too little of a covariance, and copy
 _CLUSTERING_STEPS, _BALANCING_STEPS = 8, 40
-_FINE_STEPS, _COARSE_DRAWS = 8, 64  # the last steps take all the draws, and the others so many for each cell
+_FINE_STEPS, _COARSE_DRAWS = 8, 30_000  # only the last steps take all the draws
 
 
 class Cells(nn.Module):
@@ -106,14 +107,15 @@ def _balance(drawn: Tensor, codes: Tensor, centres: Tensor, members: Tensor) -> 
     # This start would be right if the prior were the data, moved and shrunk.
     shrinkage, shares = (drawn.var(0).sum() / codes.var(0).sum()).sqrt(), torch.bincount(members) / len(codes)
     handicaps = shrinkage * _costs(codes.mean(0), centres) - _costs(drawn.mean(0), centres)
-    gaps = (_costs(drawn[:4096], centres) + handicaps).topk(2, largest=False).values.diff()
+    few = thinned(drawn, _COARSE_DRAWS)
+    gaps = (_costs(few, centres) + handicaps).topk(2, largest=False).values.diff()
     steps, before = gaps.median() / 2, torch.zeros_like(shares)
     for left in reversed(range(_BALANCING_STEPS)):
-        some = drawn if left < _FINE_STEPS else drawn[: _COARSE_DRAWS * len(centres)]
+        some = drawn if left < _FINE_STEPS else few
         taken = torch.bincount(_cheapest(some, centres, handicaps), minlength=len(shares))
         excess = ((taken + 1) / (shares * len(some) + 1)).log().clamp(-0.5, 0.5)
         steps, before = steps * torch.where(excess * before < 0, 0.5, 1.15), excess  # shorter after an overshoot
-        if left == _FINE_STEPS - 1:
+        if left == _FINE_STEPS - 1 and len(few) < len(drawn):
             steps = steps.clamp_min(gaps.median() / 2)
         handicaps += steps * excess
     return handicaps, _cheapest(drawn, centres, handicaps)
