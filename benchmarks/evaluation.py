@@ -23,7 +23,7 @@ PEER_EXAMPLES = 200  # scikit-learn scores one example at a time, so its time is
 
 def whole_command(run):
     with tempfile.TemporaryDirectory() as cache:
-        for label in "training the classifier", "with the classifier cached":
+        for label in "the first time", "with the classifier and real data's scores cached":
             started = time.perf_counter()
             command = [Path(sys.executable).with_name("imle-evaluate"), f"run={run}", "device=cpu"]
             subprocess.run(command, check=True, capture_output=True, env=environment(cache))
@@ -32,7 +32,7 @@ def whole_command(run):
                 resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6,
             )
             print(f"imle-evaluate, {label}: {seconds:.1f} s, {gigabytes:.2f} GB", end=" ")
-            print(f"(30 s and 2 GB: {verdict(seconds < 30 and gigabytes < 2)})")
+            print(f"(5 s and 2 GB: {verdict(seconds < 5 and gigabytes < 2)})")
 
 
 def environment(cache):

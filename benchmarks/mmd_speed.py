@@ -16,7 +16,7 @@ SOLVER = {"burnin": sized(500, 2), "n_step": sized(1000, 2), "stepsize": 1.0, "e
 RNG = np.random.default_rng(0)
 # our model, what it holds fixed, regmmd's model and constant, the data, and the target ratio
 CASES = [
-    ("gaussian", {}, "gaussian", None, RNG.normal(2, 1, 200), 10),
+    ("gaussian", {}, "gaussian", None, RNG.normal(2, 1, 200), 100),
     ("gaussian", {}, "gaussian", None, RNG.normal(2, 1, 2000), 100),
     ("gaussian", {"scale": 1}, "gaussian-loc", 1.0, RNG.normal(2, 1, 20_000), 50),
     ("cauchy", {"scale": 1}, "cauchy", None, RNG.standard_cauchy(200), 2),
@@ -51,7 +51,7 @@ for model, fixed, peer_model, constant, x, target in (case for case in CASES if 
         comparison = f"{peer * 1e3:,.0f} | {peer / ours:,.1f} | {target} {verdict(peer / ours >= target)}"
     except Exception as error:
         comparison = f"raises {type(error).__name__} | | {target}"
-    print(f"| {model} | {', '.join(fixed)} | {len(x):,} | {ours * 1e3:.0f} | {comparison} |", flush=True)
+    print(f"| {model} | {', '.join(fixed)} | {len(x):,} | {ours * 1e3:.3g} | {comparison} |", flush=True)
 
 print()
 for x in [RNG.normal(size=sized(10**6, 99)), RNG.normal(size=(sized(10**6, 99), 2))] * (10**6 in sizes):

@@ -57,7 +57,8 @@ class Design:
     def _root(self, factors: np.ndarray) -> np.ndarray:
         """R of the QR decomposition of the scaled rows, over √n."""
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(factors), _BLOCK))
-        roots = [np.linalg.qr(self.values[block] * factors[block, None], "r") for block in blocks]
+        scaled = (self.values[block] * factors[block, None] for block in blocks)
+        roots = [np.linalg.qr(rows, "r") for rows in scaled]
         return np.linalg.qr(np.concatenate(roots), "r") / len(factors) ** 0.5
 
     def _rotate(self, matrix: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from imle.pairwise.points import spread as thinned
 MOST_CODES = 50_000  # of the examples, to fit the cells to
 _EXAMPLES_A_VALUE = 4  # in a cell, for each value of a code: fewer would tell too little of a covariance, and copy
 _CLUSTERING_STEPS, _BALANCING_STEPS = 8, 40
+_LONGEST_STEP = 2  # of the usual gap between a draw's two best cells. With longer ones, a few cells can take all
 _FINE_STEPS, _COARSE_DRAWS = 8, 30_000  # only the last steps take all the draws
 
 
@@ -108,15 +109,15 @@ def _balance(drawn: Tensor, codes: Tensor, centres: Tensor, members: Tensor) -> 
     shrinkage, shares = (drawn.var(0).sum() / codes.var(0).sum()).sqrt(), torch.bincount(members) / len(codes)
     handicaps = shrinkage * _costs(codes.mean(0), centres) - _costs(drawn.mean(0), centres)
     few = thinned(drawn, _COARSE_DRAWS)
-    gaps = (_costs(few, centres) + handicaps).topk(2, largest=False).values.diff()
-    steps, before = gaps.median() / 2, torch.zeros_like(shares)
+    gap = (_costs(few, centres) + handicaps).topk(2, largest=False).values.diff().median()
+    steps, before = gap / 2, torch.zeros_like(shares)
     for left in reversed(range(_BALANCING_STEPS)):
         some = drawn if left < _FINE_STEPS else few
         taken = torch.bincount(_cheapest(some, centres, handicaps), minlength=len(shares))
         excess = ((taken + 1) / (shares * len(some) + 1)).log().clamp(-0.5, 0.5)
         steps, before = steps * torch.where(excess * before < 0, 0.5, 1.15), excess  # shorter after an overshoot
-        if left == _FINE_STEPS - 1 and len(few) < len(drawn):
-            steps = steps.clamp_min(gaps.median() / 2)
+        is_first_fine = left == _FINE_STEPS - 1 and len(few) < len(drawn)
+        steps = steps.clamp(is_first_fine * gap / 2, _LONGEST_STEP * gap)
         handicaps += steps * excess
     return handicaps, _cheapest(drawn, centres, handicaps)
 
