@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from imle.stats.minimisers import Descent, most_promising
+from imle.stats.minimisers import Descent, most_promising, one_blas_thread
 from imle.stats.objective import Objective
 from imle.stats.stencils import derivatives, stencil
 
@@ -13,6 +13,7 @@ _FLATTEST = 1e-4  # of the greatest curvature. Under it, differences cannot tell
 _FEW_STEPS, _LONGEST_WALK = 6, 300
 
 
+@one_blas_thread()
 def newton(objective: Objective, starts: list[np.ndarray], radius: float) -> Descent | None:
     """The lowest of the minima from the promising starts, by Newton's steps within a radius that adapts.
 
@@ -42,6 +43,7 @@ def newton(objective: Objective, starts: list[np.ndarray], radius: float) -> Des
     return None
 
 
+@one_blas_thread()
 def reweighted_by_newton(objective: Objective, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
     """For each set of the rows' weights (draws, rows), the minimum near `start`. NaN where a few steps miss it."""
     places = np.tile(start, (len(weights), 1))
@@ -56,6 +58,7 @@ def reweighted_by_newton(objective: Objective, weights: np.ndarray, start: np.nd
     return np.where((lengths < _SETTLED) & (curvatures[:, :1] > 0), places, np.nan)
 
 
+@one_blas_thread()
 def reweighted_on_lattice(
     objective: Objective, weights: np.ndarray, start: np.ndarray, spacing: np.ndarray
 ) -> np.ndarray:

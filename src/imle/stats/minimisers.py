@@ -1,6 +1,7 @@
 """Ways to the minimum of an objective, none of which needs a step size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,6 +13,13 @@ from threadpoolctl import ThreadpoolController
 from imle.stats.objective import Objective
 
 _thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrices. NumPy's and SciPy's other threads would have nothing to do but spin against torch's."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 @dataclass
@@ -80,8 +88,7 @@ def _lbfgs(function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np
 
 def _minimise(function: Callable[[np.ndarray], Any], start: np.ndarray, method: str, **options: Any) -> Descent:
     history: list[float] = []
-    # SciPy's BLAS threads have nothing to do here, and would spin against torch's at every step.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         result = minimize(
             function,
             start,

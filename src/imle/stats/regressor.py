@@ -1,6 +1,7 @@
 """Robust regression of numbers, counts and shares by MMD (Alquier and Gerber, 2024)."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -30,7 +31,7 @@ from imle.stats.coordinates import as_float64, checked_fixed
 from imle.stats.covariates import for_each_row, repeated
 from imle.stats.design import Design
 from imle.stats.inputs import as_matrix, check_numeric, named
-from imle.stats.minimisers import Descent
+from imle.stats.minimisers import Descent, one_blas_thread
 from imle.stats.regression import STEP, RegressionEstimator
 from imle.stats.regression_objectives import Sample
 from imle.stats.results import kernel_fact
@@ -44,6 +45,7 @@ REGRESSIONS: dict[str, type[Regression]] = {
     "binomial": BinomialRegression,
 }
 _BANDWIDTH = 2.0  # residual spreads: 91% of the efficiency of least squares
+_WIDE = 50  # columns
 
 
 class MMDRegressor(RegressorMixin, RegressionEstimator):
@@ -104,7 +106,8 @@ class MMDRegressor(RegressorMixin, RegressionEstimator):
             raise UserError("the binomial model needs trials, and no other takes them")
         design, y, counts, offset = self._read(X, y, sample_weight, offset)
         model = with_trials(self._family, None if trials is None else for_each_row(trials, len(y), "trials"))
-        self._fit(model, design, self._response(model, y), counts, offset)
+        with one_blas_thread() if design.values.shape[1] < _WIDE else nullcontext():
+            self._fit(model, design, self._response(model, y), counts, offset)
         self.coef_, self.intercept_ = self.params_["coef"], self.params_["intercept"]
         return self
 
