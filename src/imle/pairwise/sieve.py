@@ -1,7 +1,7 @@
 """A second look at a screen's survivors, several times quicker than their differences since it copies no point."""
 
 import warnings
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -26,8 +26,8 @@ class Sieve:
         rows, order = rows.sort(stable=True)
         starts, columns = torch.searchsorted(rows, torch.arange(len(queries) + 1)), columns[order]
         sums = self.best.norms[rows] + self._norms[columns]
-        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
-            pairs = torch.sparse_csr_tensor(starts, columns, sums, (len(queries), len(chunk)), check_invariants=False)
+        _use_up_warning()
+        pairs = torch.sparse_csr_tensor(starts, columns, sums, (len(queries), len(chunk)), check_invariants=False)
         distances = torch.sparse.sampled_addmm(pairs, queries, chunk.T, alpha=-2).values()
         errors, limits = (
             3 * rounding_of_sum(chunk.shape[1], chunk.dtype) * sums + UNDERFLOW,
@@ -41,3 +41,10 @@ class Sieve:
     @cached_property
     def _norms(self) -> Tensor:
         return torch.linalg.vector_norm(self.chunk, dim=1).square()
+
+
+@cache
+def _use_up_warning() -> None:
+    """torch says once that sparse tensors are in beta. A filter around every use would not be safe in threads."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.sparse_csr_tensor([0, 1], [0], [1.0], check_invariants=False)
