@@ -50,10 +50,12 @@ def test_a_posteriors_batched_draws_are_those_of_single_descents(monkeypatch):
     np.testing.assert_allclose(MMDPosteriorBootstrap(draws=8).fit(x).draws_, batched, atol=0.01)
 
 
-@pytest.mark.parametrize("model", ["gaussian", "clayton", "student"])
-def test_a_copulas_draws_are_the_minima_for_their_own_rows(model):
+@pytest.mark.parametrize(
+    ("model", "rho"), [("gaussian", 0.93), ("gaussian", 0.995), ("clayton", 0.6), ("student", 0.6)]
+)
+def test_a_copulas_draws_are_the_minima_for_their_own_rows(model, rho):
     rng = np.random.default_rng(1)
-    rows = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 300) / np.sqrt(rng.chisquare(2, (300, 1)))
+    rows = rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], 300) / np.sqrt(rng.chisquare(2, (300, 1)))
     fit = MMDCopula(model, draws=4).fit(rows)
     rng, objective = np.random.default_rng(fit._seed), fit._objective
     resamples = (torch.from_numpy(normal_scores(rows[rng.integers(300, size=300)])) for _ in range(4))

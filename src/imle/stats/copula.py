@@ -29,7 +29,8 @@ from imle.stats.uncertainty import labelled
 
 _EXACT_ROWS, _CELLS = 4000, 8  # with more rows, a quadrature meets them gathered in this many cells a bandwidth
 _GRID_STEPS = 4  # in a bandwidth, of the grid that a bootstrap's draws share
-_MOST_GRID = 2**24  # weights of all the draws
+_WIDEST_GRID, _MOST_GRID = 64, 2**24  # points on a side, and weights of all the draws
+_TIGHTEST = 0.8  # τ, beyond which the loss is too flat for that grid
 _MOST_DIFFERENCED = 200  # free values, beyond which the Hessian would cost more than the fit
 
 
@@ -141,7 +142,8 @@ class MMDCopula(FamilyEstimator):
         scores = (self._scores(rows, rng) for rows in resamples)
         step = min(1, *self._kernel.bandwidths) / _GRID_STEPS
         side = 2 * math.ceil(ndtri(1 - 0.5 / (len(self._x) + 1)) / step) + 5
-        if self._x.shape[1] > 2 or not self._objective.is_smooth or side > 64 or side**2 * self.draws > _MOST_GRID:
+        is_smooth = self._x.shape[1] == 2 and self._objective.is_smooth and abs(self.tau_) < _TIGHTEST
+        if not is_smooth or side > _WIDEST_GRID or side**2 * self.draws > _MOST_GRID:
             return np.array([follow(self._make_objective(coordinates, x, self._seed), start, hessian) for x in scores])
         axis = step * (torch.arange(side, dtype=torch.float64) - side // 2)
         on_grid = replace(self._objective, data=Points.evenly(torch.cartesian_prod(axis, axis)))
