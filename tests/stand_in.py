@@ -129,7 +129,10 @@ class StandIn(TorchFunctionMode):
         return device
 
     def device_of(self, value):
-        return self.places.get(value.untyped_storage(), CPU) if isinstance(value, torch.Tensor) else CPU
+        has_storage = (
+            isinstance(value, torch.Tensor) and value.layout == torch.strided
+        )  # packed and sparse ones have none
+        return self.places.get(value.untyped_storage(), CPU) if has_storage else CPU
 
     def numbered(self, device):
         device = torch.device(device)
