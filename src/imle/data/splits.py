@@ -1,6 +1,7 @@
 """What every reader returns."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -122,9 +123,15 @@ class Splits:
             from imle.data.table_splits import row_hashes
 
             return hashlib.sha256(row_hashes(self.table.frame).data).hexdigest()[:32]
-        digest = hashlib.sha256(repr(self.label_names).encode())
-        for split in self.train, self.validation, self.test:
-            for tensor in (part for part in (split.values, split.labels, split.conditions) if part is not None):
-                digest.update(repr(tuple(tensor.shape)).encode())
-                digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()[:32]
+        splits = self.train, self.validation, self.test
+        parts = (part for split in splits for part in (split.values, split.labels, split.conditions))
+        return digest_of(self.label_names, (part for part in parts if part is not None))
+
+
+def digest_of(settings: object, tensors: Iterable[Tensor]) -> str:
+    """Runs store it, so its recipe must stay."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for tensor in tensors:
+        digest.update(repr(tuple(tensor.shape)).encode())
+        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]

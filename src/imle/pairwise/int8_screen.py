@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from imle.pairwise.embedding import Embedding
+from imle.pairwise.points import spread
 from imle.pairwise.products import Int8Product, product, rounding_of_sum
 from imle.pairwise.screens import Bounds, Screen, padded
 
@@ -113,7 +114,7 @@ def _cosine_transform(width: int) -> Tensor:
 
 
 def _usual_reach(vectors: Tensor) -> float:
-    return vectors[:: -(-len(vectors) // 512)].abs().amax(1).quantile(_UNCLIPPED).item()
+    return spread(vectors, 512).abs().amax(1).quantile(_UNCLIPPED).item()
 
 
 def _rounded(vectors: Tensor, norms: Tensor, box: float, levels: int) -> _Rounded:
