@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock, Timeout
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -110,6 +111,24 @@ def test_keops_is_exact(device, kind, width):
 def test_keops_finds_several(device):
     x, y = (rows.to(device) for rows in points("near copies", 20, 200, 2))
     assert_exact(x, y, *imle.nearest(x, y, "keops", k=5))
+
+
+@pytest.mark.slow
+def test_keops_compiles_a_new_formula_only_while_no_other_job_can(monkeypatch):
+    pykeops, held = keops._import_keops(), []
+
+    def compile_nothing(binder):
+        with pytest.raises(Timeout):
+            FileLock(keops._cache_folder() / "imle-keops.lock").acquire(blocking=False)
+        held.append(binder)
+        raise InterruptedError
+
+    x = torch.zeros(9, 2)
+    imle.nearest(x, x, "keops")
+    monkeypatch.setattr(pykeops.common.keops_io.LoadKeOps_cpp.LoadKeOps_cpp_class, "init_phase1", compile_nothing)
+    with pytest.raises(InterruptedError):
+        imle.nearest(x, x, "keops", k=7)
+    assert held
 
 
 def make_screen(name, x, y):

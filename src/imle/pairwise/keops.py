@@ -1,5 +1,6 @@
 """Reductions by KeOps, which compiles the distance and its reduction into one CPU or CUDA kernel."""
 
+import atexit
 import os
 from collections.abc import Callable
 from functools import cache
@@ -43,25 +44,38 @@ def kernel_sum(queries: Tensor, candidates: Tensor, profile: Callable[[Any], Any
 @cache
 def why_unavailable(device: torch.device, width: int, dtype: torch.dtype) -> str | None:
     """Compiles the kernel for this width, since KeOps finds out what it lacks only then."""
-    for name in "KEOPS_VERBOSE", "PYKEOPS_VERBOSE":  # or it would say "Switching to CPU only" of a run on a GPU
-        os.environ.setdefault(name, "0")
-    cache_folder = Path(os.environ.get("KEOPS_CACHE_FOLDER") or Path.home() / ".cache")
     try:
-        cache_folder.mkdir(parents=True, exist_ok=True)
-        # The jobs of a sweep share KeOps' cache, which has no lock of its own.
-        with FileLock(cache_folder / "imle-keops.lock"):
-            import pykeops
-
-            if device.type == "cuda" and not pykeops.config.gpu_available:
-                return "it found no CUDA toolkit (nvrtc and the CUDA headers)"
-            _run(*torch.zeros(2, 1, width, dtype=dtype, device=device))
+        pykeops = _import_keops()
+        if device.type == "cuda" and not pykeops.config.gpu_available:
+            return "it found no CUDA toolkit (nvrtc and the CUDA headers)"
+        _run(*torch.zeros(2, 2, width, dtype=dtype, device=device))  # a single row would compile another formula
     except EOFError:
-        return f"its cache is damaged: delete KeOps' files under {cache_folder}"
+        return f"its cache is damaged: delete KeOps' files under {_cache_folder()}"
     except Exception as error:  # a missing compiler surfaces as any of several types
         if isinstance(error, ModuleNotFoundError) and error.name == "pykeops":
             return "pykeops is not installed (it does not support Windows)"
         return f"it could not build its kernel, which takes a C++ compiler and Python's headers ({error})"
     return None
+
+
+@cache
+def _import_keops() -> Any:
+    """With a lock around all that reads or writes its cache, which the jobs of a sweep share."""
+    for name in "KEOPS_VERBOSE", "PYKEOPS_VERBOSE":  # or it would say "Switching to CPU only" of a run on a GPU
+        os.environ.setdefault(name, "0")
+    lock = FileLock(_cache_folder() / "imle-keops.lock")
+    atexit.register(lock.release)  # these run backwards, and between the two KeOps rewrites its index
+    with lock:
+        import pykeops
+
+        atexit.register(lock.acquire)
+    for binder in pykeops.common.keops_io.keops_binder.values():
+        binder.cls = lock(binder.cls)  # it compiles or loads each new formula, a gradient's too
+    return pykeops
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("KEOPS_CACHE_FOLDER") or Path.home() / ".cache")
 
 
 def _require(queries: Tensor) -> None:
