@@ -34,7 +34,7 @@ lint: .venv/dev
 LOCK := $(BIN)/uv pip compile --quiet --universal --upgrade --python-version 3.14 --no-annotate --custom-compile-command 'make lock'
 lock: .venv/dev
 	$(LOCK) pyproject.toml --output-file requirements.txt
-	$(LOCK) pyproject.toml --extra pretrained --extra sweeps --extra tensorboard --group dev \
+	$(LOCK) pyproject.toml --extra sweeps --extra tensorboard --group dev \
 		--constraint requirements.txt --output-file requirements-dev.txt
 	sed -E -i.bak '/^(nvidia-|cuda-|triton=)/d' requirements.txt requirements-dev.txt && rm requirements*.bak
 	echo '-e .' >> requirements.txt

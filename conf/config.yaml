@@ -8,7 +8,9 @@ defaults:
   - rematching: everyone
   - rejection: none
   - codes: none
+  - tuning: none
   - condition: none
+  - augmentation: none
   - kind: null
   - data: digits  # it also says its kind, and picks the model that suits it
   - matcher: auto
@@ -25,6 +27,7 @@ validations: 10  # at even shares of the budget, and once after the first epoch
 init: null  # a run folder to fine-tune: it gives the model, its weights, and all that is not typed anew
 trust: null  # your own classes, with commas between them, that this run may name
 callbacks: {}  # Lightning's: callbacks.NAME._target_=…
+refuse_copies: false  # end on the latest validated weights that pass the copying check
 log_examples: null  # whether a logger gets pictures that show real examples; by default only of public data
 
 evaluation:

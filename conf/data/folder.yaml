@@ -1,6 +1,6 @@
 # @package _global_
 # Your own images: a folder, or an .npy or .npz file. Unless a model, an estimator or an experiment is named,
-# it runs experiment=few_shot for under 1,000 images and experiment=many_images for more.
+# it runs experiment=few_images for under 1,000 images and experiment=many_images for more.
 defaults:
   - override /kind: images
   - override /model: null

@@ -1,5 +1,5 @@
 # @package _global_
-# For about a hundred images. With few latent values and a small pool, little room is left between them for blur.
+# Reproduces about a hundred images, with blends between them. Few latent values leave little room for blur.
 defaults:
   - override /data: folder
   - override /model: residual

@@ -5,6 +5,7 @@ from . import objectives as objectives
 from . import pairwise as pairwise
 from . import stats as stats
 from .methods.autoencoder import Autoencoder as Autoencoder
+from .methods.features import FeatureMatching as FeatureMatching
 from .methods.gan import GAN as GAN
 from .methods.imle import IMLE as IMLE
 from .methods.mmd import MMD as MMD

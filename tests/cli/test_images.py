@@ -42,11 +42,45 @@ def test_a_labelled_folder_trains_in_a_code_space_as_one_model(train, command, p
     assert_exports(command, run, torch.tensor([0, 1, 1]))
 
 
-def test_super_resolution_of_a_folder(train, command, photos, tmp_path):
-    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=low_resolution", "estimator.steps=25")
+def briefly(section, network):
+    return (f"{section}.{setting}" for setting in (f"network={network}", "stages=2", "resolution=16", "remembered=100"))
+
+
+def test_super_resolution_of_a_folder_shrinks_back_to_its_input(train, command, photos, tiny_network, tmp_path):
+    tuning = *briefly("tuning", tiny_network), "tuning.steps=3"
+    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=low_resolution", *tuning)
     command(sample.main, f"run={run}", f"condition={photos}", "n=2", f"out={tmp_path}/s.npy")
-    assert np.load(tmp_path / "s.npy").reshape(2, -1).mean(1) * 255 == pytest.approx([45, 205], abs=25)
+    assert np.load(tmp_path / "s.npy").reshape(2, -1).mean(1) * 255 == pytest.approx([45, 205], abs=5)
+    small = 0.4 + 0.2 * torch.rand(3, 4, 4)
+    samples = imle.load(run).sample(3, 0, small)
+    torch.testing.assert_close(torch.nn.functional.avg_pool2d(samples, 4), small.expand(3, -1, -1, -1))
+    assert samples.std(0).mean() > 1e-3
     assert_exports(command, run, torch.rand(3, 3, 4, 4))
+
+
+def test_few_labelled_images_give_new_ones_of_each_label_by_default(train, photos, tiny_network, tmp_path):
+    steps = "estimator.steps=60", "validations=1", *briefly("estimator", tiny_network)
+    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=label", *steps)
+    means = [imle.load(run).sample(50, 0, label=name).mean() * 255 for name in ("light", "dark")]
+    assert means == pytest.approx([205, 45], abs=40)
+    assert sorted(path.name for path in (run / "checkpoints").glob("*.ckpt")) == ["best.ckpt", "last.ckpt"]
+
+
+def test_a_run_that_comes_to_copy_ends_on_weights_that_do_not(train, tmp_path, caplog):
+    np.save(tmp_path / "a.npy", np.kron(np.random.default_rng(0).random((16, 4, 4)), np.ones((2, 2))))
+    long = "trainer.max_epochs=30", "estimator.steps=20", "validations=3", "model=mlp", "optimizer.lr=3e-3"
+    sizes = "estimator.pool_size=32", "model.latent_dim=2", "evaluation.samples=100", "refuse_copies=true"
+    run = RunFolder(train(tmp_path / "run", "data=folder", f"data.path={tmp_path}/a.npy", *long, *sizes))
+    assert "fail the copying check" in caplog.text
+    assert run.read_scores()["test/near_copies"] <= 0.05
+    examples = imle.data.folder(tmp_path / "a.npy").train[:]
+
+    def nearest_copy(checkpoint):
+        return imle.nearest(examples, imle.load(run.path, checkpoint).sample(500, 0))[0].median()
+
+    kept = min(map(nearest_copy, ("last", "best")))
+    run.refused_file.replace(run.checkpoint("last"))
+    assert nearest_copy("last") < kept / 10
 
 
 def test_a_model_is_not_scored_in_the_features_that_it_trained_on(train, command, photos, tiny_network, tmp_path):

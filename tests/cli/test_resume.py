@@ -21,6 +21,7 @@ from imle.training.estimator import Estimator
 
 SMALL = "estimator.batch_size=16", "trainer.max_epochs=4", "evaluation.samples=8", "evaluation.features=values"
 IMLE = "estimator.pool_size=128 estimator.matched=64"
+TUNING = "tuning=features tuning.network={network} tuning.stages=2 tuning.resolution=16 tuning.steps=4"
 STORED = Path(__file__).parents[1] / "fixtures/format_1"
 
 
@@ -48,12 +49,16 @@ def weights(run):
         (f"{IMLE} codes=learned codes.steps=4 codes.average=0.9", 3),
         (f"{IMLE} codes=learned codes.steps=4", 8),
         (f"{IMLE} codes=learned codes.steps=4", 13),
+        (f"{IMLE} codes=learned codes.steps=4 augmentation=crops {TUNING}", 14),
         ("estimator=mmd", 6),
         ("estimator=gan", 6),
     ],
 )
 @pytest.mark.slow
-def test_a_stopped_run_ends_bit_for_bit_where_an_unbroken_one_does(train, resume, tmp_path, overrides, stop_after):
+def test_a_stopped_run_ends_bit_for_bit_where_an_unbroken_one_does(
+    train, resume, tiny_network, tmp_path, overrides, stop_after
+):
+    overrides = overrides.format(network=tiny_network)
     whole = train(tmp_path / "whole", *SMALL, *overrides.split())
     batch_end, batches = Estimator.on_train_batch_end, iter(range(1, 100))
 

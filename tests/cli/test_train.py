@@ -17,7 +17,7 @@ from imle.cli.estimators import build_estimators, build_model
 from imle.cli.train import compose as composed
 from imle.data import Split, Splits
 from imle.methods.imle import IMLE
-from imle.runs.build import resolve
+from imle.runs.build import build, resolve
 from imle.runs.folder import RunFolder
 from imle.runs.run_data import with_condition
 from imle.training.trainer import make_trainer
@@ -61,6 +61,10 @@ def test_every_config_takes_steps_that_move_the_weights(option, tiny_network, tm
     config["codes"] |= {"steps": 2, "width": 8, "encoder_width": 4} if config["codes"] else {}
     if "network" in config["distance"]:
         config["distance"] |= {"network": str(tiny_network), "resolution": None}
+    for section in (config[name] for name in ("estimator", "tuning") if "network" in config[name]):
+        section |= {"network": str(tiny_network), "stages": 2, "resolution": 16, "steps": 2, "remembered": 9}
+    if config["augmentation"]:
+        assert isinstance(build(config["augmentation"], "augmentation"), imle.data.Augmentation)
     splits = with_condition(Splits(*[Split(torch.rand(9, *shape), torch.arange(9) % 2)] * 3), config["condition"])
     estimators = build_estimators(config, build_model(config, splits, torch.device("cpu"), 1))
     for estimator in estimators:

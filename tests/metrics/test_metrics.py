@@ -17,6 +17,7 @@ from imle.metrics import (
     ParzenScore,
     PrecisionRecall,
 )
+from imle.report.scores import fails
 
 
 def scored(metric, samples):
@@ -103,6 +104,35 @@ def test_copies_of_a_much_larger_training_set_are_still_seen(copied, expected):
     count = int(5000 * copied)
     samples[:count] = train[-5000:][:count] + 0.01 * samples[:count]
     assert scored(Copying(train, held_out), samples)["copying"] == pytest.approx(expected, abs=0.025)
+
+
+def smooth_images(count, side=24):
+    return torch.nn.functional.interpolate(torch.rand(count, 3, 8, 8), side, mode="bicubic")
+
+
+@pytest.mark.parametrize("count", [60, 3000])
+def test_copies_are_seen_through_flips_and_shifts_and_new_images_pass(count):
+    scenes, held_out, new = (
+        smooth_images(count, 30),
+        *(smooth_images(n, 30)[..., 3:-3, 3:-3] for n in (count // 4, 400)),
+    )
+    train, moved = scenes[..., 3:-3, 3:-3], scenes[:200, :, 1:-5, 5:-1]
+    for copies in moved, moved.flip(3):
+        scores = scored(Copying(train, held_out), copies + 0.03 * torch.randn_like(copies))
+        assert scores["near_copies"] > 0.95
+        assert fails(scores, "copying")
+    scores = scored(Copying(train, held_out), new)
+    assert scores["near_copies"] == 0
+    assert not fails(scores, "copying")
+
+
+def test_one_plain_training_image_that_wins_every_sample_is_chance_unless_they_copy_it():
+    train, held_out = smooth_images(60), smooth_images(12)
+    train[0] = 0.5
+    scores = scored(Copying(train, held_out), 0.5 + 0.2 * torch.randn(50, 3, 24, 24))
+    assert scores["copying"] == 1
+    assert not any(fails(scores, key) for key in scores)
+    assert fails(scored(Copying(train, held_out), train[[1] * 50]), "near_copies")
 
 
 def test_modes_count_only_where_samples_gather():

@@ -118,7 +118,15 @@ def convolutional():
 
 @on_cuda
 @pytest.mark.parametrize(
-    "name", ["imle", "perceptual", "mmd", "gan", "autoencoder", "too large", "dataset", "labels", "table", "target"]
+    "name",
+    [
+        *("imle", "perceptual", "features", "mmd", "gan", "autoencoder"),
+        "too large",
+        "dataset",
+        "labels",
+        "table",
+        "target",
+    ],
 )
 def test_no_step_waits_for_the_host(device, name, tiny_network, table_file, monkeypatch):
     sizes, data, guard = {"steps": 4, "batch_size": 8, "average": 0.9}, imle.DataModule(IMAGES), NoWaiting()
@@ -140,6 +148,9 @@ def test_no_step_waits_for_the_host(device, name, tiny_network, table_file, monk
             data = imle.DataModule(IMAGES, conditions=torch.arange(200) % 3)
         model = MLP(data.shape, 8, 16, condition=data.condition) if name == "labels" else convolutional()
         kind = {"mmd": imle.MMD, "gan": imle.GAN, "autoencoder": Autoencoder}.get(name)
+        if name == "features":
+            kind = partial(imle.FeatureMatching, network=str(tiny_network), stages=2, resolution=16, remembered=50)
+            data = imle.DataModule(IMAGES, augmentation=imle.data.Augmentation(crops=0.8))
         distance = Perceptual(str(tiny_network)) if name == "perceptual" else None
         fit(kind(model, **sizes) if kind else imle.IMLE(model, 64, 32, distance=distance, **sizes), data, device, guard)
     assert guard.guarded

@@ -20,7 +20,10 @@ from imle.cli.stored import inherited_sections
 from imle.cli.sweep_folders import job_folder, place_sweep
 
 _CHOSEN = (*GROUPS, "kind", "experiment")
-_OF_NETWORKS = ("codes", "matcher", *PARTS, "optimizer", "trainer", "callbacks", "evaluation", "validations")
+_OF_NETWORKS = (
+    *("augmentation", "codes", "tuning", "matcher", *PARTS, "optimizer", "trainer"),
+    *("callbacks", "evaluation", "validations", "refuse_copies"),
+)
 
 
 class Composer(ConfigLoaderImpl):

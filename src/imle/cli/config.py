@@ -13,10 +13,11 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from imle.errors import UserError, unknown_setting
 
 PARTS = ("distance", "loss", "rematching", "rejection")
-GROUPS = ("data", "condition", "model", "codes", "estimator", "matcher", *PARTS, "optimizer", "trainer", "logger")
+_OF_DATA = ("data", "condition", "augmentation")
+GROUPS = (*_OF_DATA, "model", "codes", "tuning", "estimator", "matcher", *PARTS, "optimizer", "trainer", "logger")
 BUDGETS = ("max_epochs", "max_time", "max_steps")
 _SECTIONS = (*GROUPS, "callbacks", "evaluation", "intervals")
-_SETTINGS = (*_SECTIONS, "seed", "validations", "init", "trust", "log_examples")
+_SETTINGS = (*_SECTIONS, "seed", "validations", "init", "trust", "log_examples", "refuse_copies")
 
 
 def register_resolvers() -> None:
@@ -59,12 +60,14 @@ def check_config(config: dict[str, Any]) -> None:
     for name, least in ("seed", 0), ("validations", 1):
         if type(value := config.get(name, least)) is not int or not least <= value < 2**32:
             raise UserError(f"{name}={value}: it must be a whole number from {least} to 2^32 - 1")
-    if config.get("log_examples") not in (None, True, False):
-        raise UserError(f"log_examples={config['log_examples']}: it must be true or false")
+    for name in "log_examples", "refuse_copies":
+        if config.get(name) not in (None, True, False):
+            raise UserError(f"{name}={config[name]}: it must be true or false")
     for section, known in ("matcher", ["backend"]), ("intervals", ["level", "dependent"]):
         for name in config.get(section, {}).keys() - set(known):
             raise UserError(unknown_setting(f"{section}.{name}", known))
-    for group, option in ("logger", "wandb"), ("rematching", "adaptive"), ("rejection", "near"), ("condition", "label"):
+    options = {"logger": "wandb", "rematching": "adaptive", "rejection": "near", "condition": "label"}
+    for group, option in (options | {"augmentation": "crops", "tuning": "features"}).items():
         if config.get(group) and "_target_" not in config[group]:
             raise UserError(f"this {group} has no settings: choose one that has, such as {group}={option}")
     if "trainer" in config:

@@ -1,17 +1,20 @@
 """The network and the estimators that a config describes."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import lightning
 import torch
 from lightning.pytorch.callbacks import EarlyStopping
+from pydantic import PositiveFloat
 from torch import nn
 
 from imle.cli.config import PARTS
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.autoencoder import Autoencoder
+from imle.methods.variants import Share
 from imle.models.networks.code_space import CodeSpace
 from imle.models.networks.generator import calibrate
 from imle.runs.build import bind, build, call, resolve
@@ -20,6 +23,14 @@ from imle.training.estimator import Estimator
 from imle.training.limits import check_weights
 
 _OF_EXAMPLES = ("distance", "loss")  # in a code space they belong to the autoencoder
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The settings of conf/tuning/ that are not its estimator's."""
+
+    share: Share
+    lr: PositiveFloat
 
 
 def build_model(config: dict[str, Any], splits: Splits, device: torch.device, processes: int) -> nn.Module:
@@ -35,14 +46,17 @@ def build_model(config: dict[str, Any], splits: Splits, device: torch.device, pr
 
 
 def build_estimators(config: dict[str, Any], model: nn.Module) -> list[Estimator]:
-    """The one that fits the model or, in a code space, the autoencoder and then the one that fits the prior."""
+    """In their order: any autoencoder, the one that fits the model or its prior, and any that tunes the whole."""
     build(config["optimizer"], "optimizer", [torch.zeros(1, requires_grad=True)])  # its own range checks
     settings, seed = dict(config["estimator"]), config["seed"]
     kind = resolve(settings.get("_target_"), "estimator._target_")
     if not (isinstance(kind, type) and issubclass(kind, Estimator)):
         raise UserError(f"estimator={config['choices']['estimator']} fits a family, such as model=gaussian, to a table")
+    if config["tuning"].get("_target_") == settings["_target_"]:
+        raise UserError("the estimator is the one that would tune its fit: add tuning=none")
     _check_parts(config, settings.keys() | set(_OF_EXAMPLES if config["codes"] else ()))
     estimators: list[Estimator] = []
+    tuners = [_tuner(config["tuning"], model, seed)] if config["tuning"] else []
     if isinstance(model, CodeSpace):
         codes = call(Codes, config["codes"], "codes")
         parts = {name: build(config[name], name) for name in _OF_EXAMPLES}
@@ -56,7 +70,15 @@ def build_estimators(config: dict[str, Any], model: nn.Module) -> list[Estimator
     return [
         *estimators,
         build(settings, "estimator", model, optimizer=bind(config["optimizer"], "optimizer"), seed=seed),
+        *tuners,
     ]
+
+
+def _tuner(settings: dict[str, Any], model: nn.Module, seed: int) -> Estimator:
+    own = call(Tuning, {name: settings.get(name) for name in ("share", "lr")}, "tuning")
+    adam = partial(torch.optim.Adam, lr=own.lr, betas=(0.5, 0.99))
+    others = {name: settings[name] for name in settings.keys() - vars(own)}
+    return build(others, "tuning", model, optimizer=adam, seed=seed)
 
 
 def build_callbacks(config: dict[str, Any]) -> list[lightning.Callback]:

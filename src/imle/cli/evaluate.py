@@ -35,6 +35,7 @@ def evaluate(
     from imle.runs.build import call, stored_target
     from imle.runs.fitted import FittedRun
     from imle.runs.folder import RunFolder, write_scores
+    from imle.runs.networks import frozen_networks
     from imle.runs.run_data import check_same, read_data, with_condition
     from imle.runs.trained import load
 
@@ -54,7 +55,7 @@ def evaluate(
     splits = with_condition(splits, config.get("condition")).for_model(sampler.schema, sampler.condition)
     splits.check_fits(sampler)
     settings = {"samples": samples, "split": split, "features": features, "resolution": resolution, "target": target}
-    evaluation = call(Evaluation, settings, "", splits, trained_on=(config.get("distance") or {}).get("network"))
+    evaluation = call(Evaluation, settings, "", splits, trained_on=frozen_networks(config))
     scores = evaluation.score_model(sampler)
     print(f"{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     if path:

@@ -1,6 +1,5 @@
 """The fits of a run, each through a Trainer of its own and each from where the run's folder says it stopped."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,12 +7,12 @@ from typing import Any
 
 import lightning
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from torch import nn
 
 from imle.data.schema import Schema
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.files import replacing
 from imle.methods.autoencoder import Autoencoder
 from imle.models.networks.cells import MOST_CODES
 from imle.models.networks.code_space import CodeSpace
@@ -33,7 +32,7 @@ from imle.training.stage import Stage
 from imle.training.trainer import make_trainer
 from imle.training.validation import ValidationSchedule
 
-_FEWEST_OF_PRIOR = 4  # validations, which are the columns of the progress figure
+_FEWEST_OF_LAST = 4  # validations, which are the columns of the progress figure
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,32 @@ class Done:
     """How far a fit has come."""
 
     used: Budget = field(default_factory=lambda: Budget(0, 0, 0))
-    prior_from: float = 0  # in a code space, the first epoch of the second fit
+    starts: tuple[tuple[str, float], ...] = ()  # of a run with several fits: each one's title and first epoch
 
     @classmethod
     def of(cls, checkpoint: Mapping[str, Any]) -> Done:
         (epochs, batches), timer = checkpoint["training"]["position"], checkpoint["callbacks"]["Timer"]
         return cls(Budget(epochs + (batches > 0), checkpoint["global_step"], timer["time_elapsed"]["train"]))
+
+
+@dataclass(frozen=True)
+class Fit:
+    estimator: Estimator
+    title: str
+    share: float  # of the run's budget
+    checkpoint: str  # that keeps its result
+
+
+def plan_fits(config: Mapping[str, Any], estimators: Sequence[Estimator]) -> list[Fit]:
+    """Tuning takes its share of the whole budget, and an autoencoder its share of the rest."""
+    tuning, codes = (config[name].get("share", 0) for name in ("tuning", "codes"))
+    kinds = [
+        ("Autoencoder", (1 - tuning) * codes, "codes"),
+        ("Prior" if codes else "Estimator", (1 - tuning) * (1 - codes), "untuned" if tuning else "last"),
+        ("Tuning", tuning, "last"),
+    ]
+    kinds = [kind for kind in kinds if kind[1]]
+    return [Fit(estimator, *kind) for estimator, kind in zip(estimators, kinds, strict=True)]
 
 
 def as_codes(codes: Split, splits: Splits) -> Splits:
@@ -70,42 +89,60 @@ class Fits:
     callbacks: Sequence[lightning.Callback] = ()  # the user's. They watch the estimator, and not an autoencoder
     dashboard: Dashboard | None = None
     is_resuming: bool = False
+    is_first: bool = True  # of the processes
+    keeps_earlier: bool = False  # weights, from each validation
 
-    def directly(self, estimator: Estimator) -> Done:
-        return self._fit(estimator, self.splits, Budget.of(self.settings), self.validations, Stage())
-
-    def in_code_space(self, model: CodeSpace, autoencoder: Autoencoder, estimator: Estimator, share: float) -> Done:
-        """The autoencoder takes `share` of the budget, and `estimator` fits its codes with the rest."""
-        budget, is_new = Budget.of(self.settings), not model.has_prior
-        validations = max(1, round(share * self.validations))
-        if self.is_resuming and self.folder.checkpoint("codes").exists():
-            stored = self.folder.read_checkpoint("codes")
+    def run(self, model: nn.Module, fits: Sequence[Fit]) -> Done:
+        """Each fit starts from the model that the one before it saved."""
+        done, budget = Done(), Budget.of(self.settings)
+        is_new = isinstance(model, CodeSpace) and not model.has_prior
+        for index, fit in enumerate(fits):
+            left, is_last = budget.after(done.used), fit is fits[-1]
+            if is_last or not (self.is_resuming and self.folder.checkpoint(fit.checkpoint).exists()):
+                data, stage = self._stage(model, fit.estimator, fits[0].estimator, is_new)
+                share = fit.share / sum(later.share for later in fits[index:])
+                own = left if is_last else left.part(share, len(fits) - index)
+                self._fit(fit, data, own, replace(stage, first_epoch=int(done.used.epochs)))
+            if is_last and not self.is_first:
+                break
+            # From the file, since spawned processes keep everything else to themselves.
+            stored = self.folder.read_checkpoint(fit.checkpoint)
             restore_weights(model, stored["state_dict"])
-            restore_weights(autoencoder.encoder, stored["training"]["weights"], "encoder.")
-            first = Done.of(stored)
-        else:
+            if isinstance(fit.estimator, Autoencoder):
+                restore_weights(fit.estimator.encoder, stored["training"]["weights"], "encoder.")
+            starts = (*done.starts, (fit.title, done.used.epochs)) if len(fits) > 1 else ()
+            done = Done(done.used + Done.of(stored).used, starts)
+        return done
+
+    def _stage(self, model: nn.Module, estimator: Estimator, first: Estimator, is_new: bool) -> tuple[Splits, Stage]:
+        """What this estimator is fitted to, and how its part makes the run's model."""
+        if not (isinstance(model, CodeSpace) and isinstance(first, Autoencoder)):
+            return self.splits, Stage()
+        if estimator is first:
             model.cells.centres.zero_()  # those of an earlier run do not fit the new codes
-            stage = Stage(complete=model.with_decoder)
-            first = self._fit(autoencoder, self.splits, budget.part(share), validations, stage)
-        codes = autoencoder.to(make_trainer(self.settings, False, []).strategy.root_device).encode(self.splits.train)
+            return self.splits, Stage(complete=model.with_decoder)
+        if estimator.generator is model:
+            model.prior.requires_grad_(False)  # the cells are fitted to it
+            return self.splits, Stage()
+        codes = first.to(make_trainer(self.settings, False, []).strategy.root_device).encode(self.splits.train)
         some = codes.at_most(MOST_CODES)
         if is_new:
             calibrate(model.prior.cpu(), some[:], some.given())
-        stage = Stage(int(first.used.epochs), partial(model.with_prior, codes=some[:], conditions=some.given()))
-        validations = max(self.validations - validations, min(self.validations, _FEWEST_OF_PRIOR))
-        second = self._fit(estimator, as_codes(codes, self.splits), budget.after(first.used), validations, stage)
-        return Done(first.used + second.used, stage.first_epoch)
+        complete = partial(model.with_prior, codes=some[:], conditions=some.given())
+        return as_codes(codes, self.splits), Stage(complete=complete)
 
-    def _fit(self, estimator: Estimator, data: Splits, budget: Budget, validations: int, stage: Stage) -> Done:
+    def _fit(self, fit: Fit, data: Splits, budget: Budget, stage: Stage) -> None:
+        estimator, is_last = fit.estimator, fit.checkpoint == "last"
         last, position = self.folder.checkpoint("last"), self._stopped_at(estimator)
-        is_final = not isinstance(estimator, Autoencoder)
+        can_sample = not isinstance(estimator, Autoencoder)
+        validations = max(round(fit.share * self.validations), min(self.validations, _FEWEST_OF_LAST) if is_last else 1)
         history = History(self.folder, stage.first_epoch + (position[0] if position else 0))
         callbacks = [
             replace(stage, schema=self.splits.schema, fingerprint=self.fingerprint),
             Forecast(),
             ValidationSchedule(validations),
-            *([Snapshots(self.folder, self.splits, self.dashboard), *self.callbacks] if is_final else []),
-            Checkpoints(self.folder, history),
+            *([Snapshots(self.folder, self.splits, self.dashboard), *self.callbacks] if can_sample else []),
+            Checkpoints(self.folder, history, self.keeps_earlier and can_sample),
             ProgressBar(),
         ]
         settings = {"default_root_dir": self.folder.callbacks, **self.settings, **budget.settings()}
@@ -125,13 +162,9 @@ class Fits:
             raise UserError(f"training stopped: {error}. {kept}{advice}") from error
         if self.dashboard:
             self.dashboard.after_fit()
-        if not is_final and trainer.is_global_zero:
-            with replacing(self.folder.checkpoint("codes"), durable=True) as copy:
-                shutil.copyfile(last, copy)
-        # From the file, since spawned processes keep everything else to themselves.
-        return trainer.strategy.broadcast(
-            Done.of(self.folder.read_checkpoint("last")) if trainer.is_global_zero else Done()
-        )
+        if not is_last and trainer.is_global_zero:
+            self.folder.copy_checkpoint("last", fit.checkpoint)
+        trainer.strategy.broadcast(None)  # the others wait for the file
 
     def _stopped_at(self, estimator: Estimator) -> tuple[int, int] | None:
         """The epoch and batch of the last checkpoint, if that is this estimator's."""

@@ -24,11 +24,15 @@ SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
     "imle.models.NoiseCommittee": {"mmd": {"distance": "euclidean"}},
     "imle.models.Planner": {"imle": {"loss": "unsquared", "optimizer": "adamw"}, "mmd": {"optimizer": "adamw"}},
 }
+_OF_IMLE = (
+    *("codes", "distance", "loss", "matcher", "rejection", "rematching", "tuning"),
+    *(f"estimator.{name}" for name in ("pool_size", "matched", "candidates", "int8_pool", "matcher", "strays")),
+)
 # Whoever sets one of these asks for a plain MLP, since a chain has no use for them.
 _OF_PLAIN = (
-    *("codes", "condition", "distance", "matcher", "rejection", "rematching", "loss.penalty", "loss.scale"),
-    *("loss.every_stage", "model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
-    *(f"estimator.{name}" for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays")),
+    *({*_OF_IMLE} - {"loss", "estimator.matched"}),
+    *("condition", "loss.penalty", "loss.scale", "loss.every_stage"),
+    *("model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
 )
 
 
@@ -57,7 +61,7 @@ def implied_by(
         or chosen["experiment"]
         or {"model", "estimator"} & {*replaced}
     ):
-        return _for_folder(draft)
+        return _for_folder(draft, typed)
     if not chosen["model"] and is_table and has_target and "model" not in replaced:
         chosen["model"] = "mlp" if chosen["estimator"] == "imle" else _look(draft, "regression") or "linear"
     target = draft.get("model", {}).get("_target_") or preset(f"model/{chosen['model'] or 'gaussian'}")["_target_"]
@@ -115,14 +119,17 @@ def _check_exists(path: str) -> None:
         raise UserError(f"there is no file or folder {path}")
 
 
-def _for_folder(draft: DictConfig) -> Implied:
-    if draft.data.get("conditions") or draft.hydra.runtime.choices["condition"] == "low_resolution":
+def _for_folder(draft: DictConfig, typed: Collection[str]) -> Implied:
+    is_archive = str(draft.data.get("path")).lower().endswith(".npz")
+    if draft.hydra.runtime.choices["condition"] == "low_resolution":
+        return Implied({"experiment": "super_resolution", "estimator": "imle"})
+    if draft.data.get("conditions") or (is_archive and _look(draft, "given")):
         return Implied({"experiment": "image_to_image", "estimator": "imle"})
-    if (count := _look(draft, "count") or 0) >= FEW_IMAGES:
+    if (_look(draft, "count") or 0) >= FEW_IMAGES:
         return Implied({"experiment": "many_images", "estimator": "imle"})
-    return Implied(
-        {"experiment": "few_shot", "estimator": "imle"}, {"estimator.pool_size": count} if count >= 100 else {}
-    )
+    if any(name in _OF_IMLE or name.partition(".")[0] in _OF_IMLE for name in typed):
+        return Implied({"experiment": "few_shot", "estimator": "imle"}, {"refuse_copies": True})
+    return Implied({"experiment": "few_images", "estimator": "features"})
 
 
 def _family(target: Any, has_target: bool, implied: Implied) -> Any:

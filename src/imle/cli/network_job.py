@@ -10,12 +10,12 @@ import torch
 from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 
 from imle.cli.estimators import build_callbacks, build_estimators, build_model
-from imle.cli.fits import Done, Fits, as_codes
+from imle.cli.fits import Done, Fit, Fits, as_codes, plan_fits
 from imle.cli.job import Job, objective
+from imle.cli.originality import settle_on_original
 from imle.data.split import Split
 from imle.data.splits import Splits
 from imle.errors import UserError
-from imle.methods.autoencoder import Autoencoder
 from imle.metrics.evaluation import Evaluation
 from imle.models.networks.code_space import CodeSpace
 from imle.pairwise import nearest
@@ -23,9 +23,9 @@ from imle.report.figures import run_figures
 from imle.report.page import write_report
 from imle.report.plots import curves, shows_examples
 from imle.report.scores import as_text, score_rows
-from imle.runs.build import call
+from imle.runs.build import build, call
 from imle.runs.folder import RunFolder, write_scores
-from imle.runs.networks import restore_weights
+from imle.runs.networks import frozen_networks, restore_weights
 from imle.runs.sampler import DataSampler
 from imle.runs.trained import restore
 from imle.training.budget import Budget
@@ -60,13 +60,13 @@ def _run(job: Job, splits: Splits) -> float:
         model, splits = start.inner.train(), splits.for_model(start.schema, start.condition)
     else:
         model = build_model(config, splits, device, trainer.num_devices)
+    splits = splits.augmented(build(config["augmentation"], "augmentation") if config["augmentation"] else None)
     estimators = build_estimators(config, model)
+    plan = plan_fits(config, estimators)
     _check(config, estimators, splits, trainer, job.sweep)
-    evaluation = call(
-        Evaluation, config["evaluation"], "evaluation", splits, trained_on=config["distance"].get("network")
-    )
+    evaluation = call(Evaluation, config["evaluation"], "evaluation", splits, trained_on=frozen_networks(config))
     if job.origin is folder:
-        _check_resumable(folder, estimators, Budget.of(config["trainer"]))
+        _check_resumable(folder, plan, Budget.of(config["trainer"]))
     elif job.origin and job.origin.checkpoint("codes").exists():
         restore_weights(
             estimators[0].get_submodule("encoder"),
@@ -74,6 +74,7 @@ def _run(job: Job, splits: Splits) -> float:
             "encoder.",
         )
 
+    refuses_copies = bool(config["refuse_copies"]) and not estimators[-1].network.has_own_conditions
     with ExitStack() as stack:
         if is_first:
             config["resolved"] = resolved(trainer)
@@ -89,12 +90,11 @@ def _run(job: Job, splits: Splits) -> float:
             callbacks,
             dashboard,
             job.is_resuming,
+            is_first,
+            refuses_copies,
         )
         try:
-            if isinstance(model, CodeSpace) and isinstance(estimators[0], Autoencoder):
-                done = fits.in_code_space(model, estimators[0], estimators[1], config["codes"]["share"])
-            else:
-                done = fits.directly(estimators[0])
+            done = fits.run(model, plan)
         except Interrupted:
             if is_first:
                 print(f"Stopped. To go on: imle-train {shlex.quote(f'resume={folder.path}')}", file=sys.stderr)
@@ -104,11 +104,15 @@ def _run(job: Job, splits: Splits) -> float:
         if not is_first:
             return 0.0
         print("Scoring…", flush=True)
-        restore_weights(model, folder.read_checkpoint("last")["state_dict"])
         latent_dim = None if isinstance(model, CodeSpace) else estimators[0].network.latent_dim
-        scores = _report(
-            DataSampler(model.to(device), latent_dim, splits.schema), job, splits, evaluation, done, dashboard
-        )
+
+        def opened(checkpoint: str) -> DataSampler:
+            restore_weights(model, folder.read_checkpoint(checkpoint)["state_dict"])
+            return DataSampler(model.to(device), latent_dim, splits.schema)
+
+        if refuses_copies:
+            settle_on_original(folder, lambda name: evaluation.copying(opened(name)))
+        scores = _report(opened("last"), job, splits, evaluation, done, dashboard)
     print(f"\n{as_text(score_rows(scores))}\n\nOf {scores['samples']:,} samples.")
     print(f"Pictures: {folder.figures}\nReport:   {folder.report}", flush=True)
     return objective(scores)
@@ -126,7 +130,7 @@ def _report(
     scores |= held_out_scores(sampler.encoded_as(splits.schema), splits.validation, job.config["seed"], splits.schema)
     scores |= (evaluation.table.validate(sampler) if evaluation.table else {}) | evaluation.score_model(sampler)
     figures = run_figures(sampler, splits, stored_snapshots(folder)) | {
-        "curves": curves(folder.read_history(), done.prior_from)
+        "curves": curves(folder.read_history(), dict(done.starts))
     }
     write_scores(folder.scores_file, scores)
     folder.save_figures(figures)
@@ -151,25 +155,19 @@ def _check(
             "add trainer.strategy=ddp_spawn, or let SLURM start them with hydra/launcher=submitit_slurm"
         )
     check_device(trainer, splits.schema)
-    for estimator in estimators:
+    sections = [name for name in ("codes", "estimator", "tuning") if config[name]]
+    for estimator, section in zip(estimators, sections, strict=True):
         data = splits
-        if estimator is not estimators[0]:  # it will fit codes
+        if config["codes"] and section == "estimator":
             codes = torch.zeros(1, *estimator.network.shape).expand(len(splits.train), -1)
             data = as_codes(Split(codes, conditions=splits.train.conditions), splits)
         estimator.check(data, trainer.world_size)
-        check_fit(
-            estimator,
-            data.train,
-            device,
-            trainer.num_devices,
-            "codes" if isinstance(estimator, Autoencoder) else "estimator",
-        )
+        check_fit(estimator, data.train, device, trainer.num_devices, section)
         if not estimator.automatic_optimization and (trainer.accumulate_grad_batches > 1 or trainer.gradient_clip_val):
             raise UserError(
                 f"{type(estimator).__name__} takes its own steps, with no gradient accumulation or clipping"
             )
-    if len(estimators) > 1:
-        Budget.of(config["trainer"]).part(config["codes"]["share"])
+    Budget.of(config["trainer"]).part(1, len(estimators))
     if config["distance"].get("network") and not splits.schema.is_image:
         raise UserError(f"a perceptual distance is for images, but the data have shape {splits.shape}")
     if config["estimator"].get("matcher") == "keops":  # it finds out what it lacks only when it compiles
@@ -177,16 +175,15 @@ def _check(
         nearest(probe, probe, backend="keops")
 
 
-def _check_resumable(folder: RunFolder, estimators: list[Estimator], budget: Budget) -> None:
+def _check_resumable(folder: RunFolder, plan: list[Fit], budget: Budget) -> None:
     """Before anything in the folder changes."""
     used, path, stored = Done().used, folder.checkpoint("last"), folder.read_checkpoint("last")
     try:
-        estimator = {type(estimator).__name__: estimator for estimator in estimators}[stored["training"]["estimator"]]
-        if _shapes(estimator.state_dict()) != _shapes(stored["training"]["weights"]):
+        index = [type(fit.estimator).__name__ for fit in plan].index(stored["training"]["estimator"])
+        if _shapes(plan[index].estimator.state_dict()) != _shapes(stored["training"]["weights"]):
             raise KeyError("weights")
-        if estimator is not estimators[0]:
-            used = Done.of(folder.read_checkpoint("codes")).used
-        used += Done.of(stored).used
+        for checkpoint in *(folder.read_checkpoint(fit.checkpoint) for fit in plan[:index]), stored:
+            used += Done.of(checkpoint).used
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} does not hold the training state of the model that config.yaml describes") from error
     if used.epochs > budget.epochs or used.steps > budget.steps:

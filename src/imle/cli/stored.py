@@ -9,7 +9,7 @@ from imle.runs.build import is_ours
 from imle.runs.folder import RunFolder
 
 _OURS = ("imle.data", "imle.models", "imle.objectives", "imle.methods")
-_OF_TRAINING = ("estimator", *PARTS, "optimizer", "trainer")
+_OF_TRAINING = ("estimator", "tuning", *PARTS, "optimizer", "trainer")
 _HARMLESS = (
     "imle.training.loggers.WeightsAndBiases",
     *(f"imle.stats.{name}" for name in ("MMDEstimator", "MMDBayes", "MMDPosteriorBootstrap")),
@@ -51,7 +51,7 @@ def inherited_sections(overrides: list[str]) -> tuple[dict[str, Any], dict[str, 
     config["trainer"] = {name: config.get("trainer", {}).get(name) for name in BUDGETS[:2]}
     if any(name.startswith("data.") for name in typed):
         config["data"].pop("format_1", None)
-    names, chosen = config["choices"], {"data", "condition", *_OF_TRAINING} if config["data"] else set()
+    names, chosen = config["choices"], {"data", "condition", "augmentation", *_OF_TRAINING} if config["data"] else set()
     chosen -= {name for name in typed if name not in ("data", "estimator") or typed[name] != names[name]}
     if "estimator" not in chosen or "experiment" in typed:
         chosen -= set(_OF_TRAINING)

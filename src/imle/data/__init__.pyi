@@ -1,3 +1,4 @@
+from .augmentation import Augmentation as Augmentation
 from .cifar import cifar10 as cifar10
 from .conditions import with_labels as with_labels
 from .conditions import with_low_resolution as with_low_resolution

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imle.data.augmentation import Augmentation
 from imle.data.schema import Schema
 from imle.data.split import Change, Split, joined
 from imle.errors import UserError
@@ -49,6 +50,7 @@ class Splits:
     label_names: tuple[str, ...] = ()
     schema: Schema = field(default_factory=lambda: Schema(()))
     is_public: bool = False  # whether anyone may see the examples
+    augmentation: Augmentation | None = None
 
     def __post_init__(self) -> None:
         if self.table:  # its reader has encoded it
@@ -75,6 +77,20 @@ class Splits:
     def map(self, change: Change, schema: Schema | None = None) -> "Splits":
         train, validation, test = map(change, (self.train, self.validation, self.test))
         return replace(self, train=train, validation=validation, test=test, schema=schema or self.schema)
+
+    def augmented(self, augmentation: Augmentation | None) -> "Splits":
+        if augmentation and not self.schema.is_image:
+            raise UserError(f"flips and crops are for images, but the data have shape {self.shape}")
+        given = self.schema.given if augmentation and not self.train.is_given_labels else None
+        if (
+            augmentation
+            and given
+            and not (given.is_image and (augmentation.crops == 1 or given.shape[1:] == self.shape[1:]))
+        ):
+            raise UserError(
+                "a condition must change with its image: flips need an image, and crops one of the same size"
+            )
+        return replace(self, augmentation=augmentation) if augmentation else self
 
     def all_trained_on(self) -> "Splits":
         none = self.test.subset(slice(0))

@@ -46,7 +46,7 @@ class Evaluation:
         features: see `load_features`.
         resolution: the side, in pixels, at which a Hugging Face model sees the images.
         target: of a table, the column whose prediction measures how useful the samples are.
-        trained_on: the network of a perceptual distance, whose features would flatter the model.
+        trained_on: the frozen networks of the fit, whose features would flatter the model.
     """
 
     def __init__(
@@ -56,13 +56,14 @@ class Evaluation:
         split: Literal["test", "validation"] = "test",
         features: str = "auto",
         resolution: PositiveInt | None = None,
-        trained_on: str | None = None,
+        trained_on: str | Sequence[str] | None = None,
         target: str | int | None = None,
     ) -> None:
         if min(len(splits.train), len(splits.validation), len(splits.test)) < _FEWEST:
             raise UserError(f"scoring needs at least {_FEWEST} examples in each split")
-        if trained_on and _same_network(DINOV2 if features == "dinov2" else features, trained_on):
-            raise UserError(f"the model trains on the features of {trained_on}, so it cannot be scored in them too")
+        for network in [trained_on] if isinstance(trained_on, str) else trained_on or ():
+            if _same_network(DINOV2 if features == "dinov2" else features, network):
+                raise UserError(f"the model trains on the features of {network}, so it cannot be scored in them too")
         splits = _in_standard_units(splits)
         self.schema, self.table = splits.schema, None
         if self.schema.is_whole_table:
@@ -83,13 +84,11 @@ class Evaluation:
     def score_model(self, model: DataSampler) -> dict[str, float]:
         """All scores that suit the model."""
         sampler = model.encoded_as(self.schema)
-        count, device = sampler.affordable(self.count), "cpu" if sampler.device.type == "mps" else sampler.device
+        count, device = sampler.affordable(self.count), _scoring_device(sampler)
         if sampler.has_own_conditions:
             in_features = self._given_images(sampler, count, device) if self.schema.is_image else {}
             return self._forecasts(sampler) | in_features
-        most = max(count, sampler.affordable(10 * self.count_for_copying) // 10)
-        requested = sampler.conditions(most, seed=0)
-        drawn = sampler.draw(most, 0, requested).to(device)
+        requested, drawn = self._draw(sampler)
         samples, points = drawn[:count], self.schema.points(drawn)
         scores = (self.table(samples, self.split) if self.table else {}) | self(points[:count], points)
         if self.features.name in SCORE_NAMES:
@@ -105,6 +104,11 @@ class Evaluation:
                 scores[f"{prefix}/{self.features.name}/label_agreement"] = agreement
             scores = self._forecasts(sampler) | scores
         return scores
+
+    def copying(self, model: DataSampler) -> dict[str, float]:
+        """The copying check alone, as `score_model` makes it."""
+        points = self.schema.points(self._draw(model.encoded_as(self.schema))[1])
+        return _score([Copying(self.splits.train, self._unseen())], points)
 
     def __call__(self, samples: Tensor, more: Tensor | None = None) -> dict[str, float]:
         """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples.
@@ -143,11 +147,19 @@ class Evaluation:
         else:
             data = [split.values for split in (splits.train, self.other, self.held_out, *chain(*splits.folds or []))]
             real_scores = remembered((len(samples), self.split, self.features.name), [*data, real_features], of_real)
-        # A few hundred unseen examples make that score noisy, so a final one takes all that there are.
-        is_small = self.split == "test" and len(self.held_out) < _ENOUGH_UNSEEN
-        all_unseen = Split(torch.cat([self.held_out[:], self.other[:]])) if is_small else self.held_out
-        own = scored(samples, samples if more is None else more, all_unseen)
+        own = scored(samples, samples if more is None else more, self._unseen())
         return {"samples": len(samples)} | _prefixed(self.split, own) | _prefixed("real", real_scores)
+
+    def _draw(self, sampler: Sampler) -> tuple[Tensor | None, Tensor]:
+        """Any labels, and samples for them: enough for the copying check too."""
+        most = max(sampler.affordable(self.count), sampler.affordable(10 * self.count_for_copying) // 10)
+        requested = sampler.conditions(most, seed=0)
+        return requested, sampler.draw(most, 0, requested).to(_scoring_device(sampler))
+
+    def _unseen(self) -> Split:
+        """A few hundred examples make the copying score noisy, so a final one takes all that there are."""
+        is_small = self.split == "test" and len(self.held_out) < _ENOUGH_UNSEEN
+        return Split(torch.cat([self.held_out[:], self.other[:]])) if is_small else self.held_out
 
     def _as_published(self, sampler: Sampler, device: torch.device | str) -> dict[str, float]:
         """Against the whole training set, of which our validation examples were a part. No set is held as images."""
@@ -176,6 +188,10 @@ class Evaluation:
         for prefix, values in (self.split, sampler.draw(len(inputs), 0, inputs.given())), ("real", inputs[:]):
             scores |= _prefixed(prefix, _score(metrics, self.features(values.to(device)), f"{self.features.name}/"))
         return scores
+
+
+def _scoring_device(sampler: Sampler) -> torch.device | str:
+    return "cpu" if sampler.device.type == "mps" else sampler.device
 
 
 def _as_points(splits: Splits) -> Splits:

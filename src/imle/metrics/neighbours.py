@@ -1,11 +1,16 @@
 """Scores that ask what lies nearest to what."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from imle.data.split import Split
 from imle.metrics.scorer import Scorer
+from imle.models.networks.generator import is_image
 from imle.pairwise import nearest, nearest_among
+from imle.pairwise.aligning import aligned
+
+_SPLITS = 400
 
 
 class MatchDistance(Scorer):
@@ -25,6 +30,11 @@ class Copying(Scorer):
     0.5 is ideal, 1 is pure copying, and above 0.6 fails. Cutting a larger training set down to size would
     hide the copies of all that was cut. So both sets are searched whole, and the samples that each one wins
     are counted per example in it.
+
+    An image is first mirrored and shifted, by up to an eighth, to where it is nearest to any example. It is one of the
+    `near_copies` if it is then under half as far from a training image as any held-out image is.
+    A few plain images are nearest to most samples, so the side on which they fell moves the score: by how much, says
+    `copying_by_chance`.
     """
 
     def __init__(self, train: Split | Tensor, held_out: Split | Tensor) -> None:
@@ -32,11 +42,32 @@ class Copying(Scorer):
         self.train_set, self.held_out = train, held_out
 
     def score(self, samples: Tensor) -> dict[str, Tensor]:
-        to_train, to_held_out = (nearest_among(samples, split)[0] for split in (self.train_set, self.held_out))
+        sets, shape = (self.train_set, self.held_out), self.train_set[:1].shape[1:]
+        (to_train, sources), (to_held_out, _) = (nearest_among(samples, split) for split in sets)
+        if is_image(shape):
+            samples = aligned(samples.view(-1, *shape), sets, to_train.minimum(to_held_out))
+            (to_train, sources), (to_held_out, others) = (nearest_among(samples, split) for split in sets)
         ties = (to_train == to_held_out).sum().double() / (len(self.train_set) + len(self.held_out))
         train = (to_train < to_held_out).sum().double() / len(self.train_set) + ties
         held_out = (to_train > to_held_out).sum().double() / len(self.held_out) + ties
-        return {"copying": train / (train + held_out)}
+        scores = {"copying": train / (train + held_out)}
+        if is_image(shape):
+            winners = sources.where(to_train <= to_held_out, others + len(self.train_set)).cpu()
+            scores["copying_by_chance"] = _by_chance(winners, *map(len, sets)).to(samples.device)
+            sources, which = sources.cpu().unique(return_inverse=True)
+            gaps = nearest_among(self.train_set[sources].to(samples.device), self.held_out)[0][which]
+            scores["near_copies"] = (4 * to_train < gaps).double().mean()
+        return scores
+
+
+def _by_chance(winners: Tensor, train: int, held_out: int) -> Tensor:
+    """The score that 1 in 20 random splits of the examples would exceed, if each won the samples that it does."""
+    wins = winners.unique(return_counts=True)[1].double()
+    kinds = [1] * len(wins) + [train + held_out - len(wins)]  # the last are those that win none
+    draws = np.random.default_rng(0).multivariate_hypergeometric(kinds, held_out, _SPLITS)
+    unseen = torch.from_numpy(draws[:, :-1]).double() @ wins
+    seen = (len(winners) - unseen) / train
+    return (seen / (seen + unseen / held_out)).quantile(0.95)
 
 
 class ModeCoverage(Scorer):

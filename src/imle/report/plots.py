@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -96,9 +96,12 @@ def axis_labels(names: Sequence[str] | None, count: int) -> list[str]:
     return [name.replace("$", r"\$") for name in names[:count]] if names else [f"column {i}" for i in range(count)]
 
 
-def curves(history: Mapping[str, Sequence[tuple[float, float]]], prior_from: float = 0) -> Image.Image:
-    """In a code space, the autoencoder's epochs have charts of their own: its figures are in other units."""
-    stages = {"Autoencoder: ": (0, prior_from), "Prior: ": (prior_from, np.inf)} if prior_from else {"": (0, np.inf)}
+def curves(
+    history: Mapping[str, Sequence[tuple[float, float]]], starts: Mapping[str, float] | None = None
+) -> Image.Image:
+    """`starts` are the first epochs of a run's several fits. Each has its own charts, since their units differ."""
+    spans = pairwise([*starts.values(), np.inf]) if starts else [(0, np.inf)]
+    stages = dict(zip([f"{title}: " for title in starts or ()] or [""], spans, strict=True))
     charts = {}
     for (stage, (start, end)), (title, names) in product(stages.items(), CHARTS.items()):
         lines = {name: [point for point in history.get(name, ()) if start <= point[0] < end] for name in names}

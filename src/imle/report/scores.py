@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-COPYING_LIMIT, _LEAST_COVER = 0.6, 0.85
+_COPYING_LIMIT, _MOST_NEAR_COPIES, _LEAST_COVER = 0.6, 0.05, 0.85
 _READINGS = {
     "detector": "AUC of trees that tell samples from real rows: 0.5 is ideal",
     "column_error": "lower is better: the mean distance between a column's distributions",
@@ -30,7 +30,13 @@ _READINGS = {
     "accuracy": "share of rows whose likeliest category is the real one",
     "nearest_own": "from an example to the nearest of 10 samples for its input",
     "mean_own": "and to all 10: variety raises it",
-    "copying": f"0.5 is ideal, above {COPYING_LIMIT} fails",
+    "copying": f"0.5 is ideal, above {_COPYING_LIMIT} fails",
+    "near_copies": f"share of samples that are close to a training image: above {_MOST_NEAR_COPIES} fails",
+}
+_FAILURES = {
+    "copying": f"above {_COPYING_LIMIT}, samples lean on the training set",
+    "near_copies": f"above {_MOST_NEAR_COPIES}, samples reproduce training images",
+    "cover_90": "far under 0.9, so the samples vary too little, or miss",
 }
 
 
@@ -41,10 +47,10 @@ def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
     for key in scores:
         prefix, _, name = key.partition("/")
         if prefix == split and (reading := _READINGS.get(name.rpartition("/")[2])):
-            if name == "copying" and scores[key] > COPYING_LIMIT:
-                reading = f"FAILS: above {COPYING_LIMIT}, samples lean on the training set"
-            if is_too_sure(scores, key):
-                reading = "FAILS: far under 0.9, so the samples vary too little, or miss"
+            if fails(scores, key):
+                reading = f"FAILS: {_FAILURES[name]}"
+            elif (chance := scores.get(f"{key}_by_chance", 0)) > _COPYING_LIMIT:
+                reading = f"0.5 is ideal, and with so few held-out images up to {chance:.2f} is chance"
             if f"{key}_samples" in scores:
                 reading += f", and this took {scores[f'{key}_samples']:,.0f}"
             if name.startswith("worst_"):
@@ -56,8 +62,13 @@ def score_rows(scores: Mapping[str, float]) -> list[list[str]]:
     return rows
 
 
-def is_too_sure(scores: Mapping[str, float], key: str) -> bool:
-    return key.endswith("/cover_90") and scores[key] < _LEAST_COVER - 2 * scores[f"{key}_stderr"]
+def fails(scores: Mapping[str, float], key: str) -> bool:
+    name = key.rpartition("/")[2]
+    if name == "copying":
+        return scores[key] > max(_COPYING_LIMIT, scores.get(f"{key}_by_chance", 0))
+    if name == "near_copies":
+        return scores[key] > _MOST_NEAR_COPIES
+    return name == "cover_90" and scores[key] < _LEAST_COVER - 2 * scores[f"{key}_stderr"]
 
 
 def as_text(rows: Sequence[Sequence[str]]) -> str:

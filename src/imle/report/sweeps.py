@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from imle.files import replacing
-from imle.report.scores import COPYING_LIMIT, as_number, as_text, inert, is_too_sure
+from imle.report.scores import as_number, as_text, fails, inert
 from imle.runs.folder import RunFolder
 
 HEADER = ["job", "status"]
@@ -67,8 +67,7 @@ def _column(key: str, scores: list[dict[str, float]]) -> list[str]:
     sign = 1 if better == "lower" else -1
     best = min(values, key=lambda value: sign * value if ideal is None else abs(value - ideal), default=None)
     marks = {best: "*"} if better and len(set(values)) > 1 else {}
-    marks |= {value: " FAILS" for value in values if key.endswith("/copying") and value > COPYING_LIMIT}
-    marks |= {done[key]: " FAILS" for done in scores if key in done and is_too_sure(done, key)}
+    marks |= {done[key]: " FAILS" for done in scores if key in done and fails(done, key)}
     twin = "real/" + key.partition("/")[2] if key.startswith(("test/", "validation/")) else ""
     real = sorted(done[twin] for done in scores if twin in done)
     cells = [as_number(done[key]) + marks.get(done[key], "") if key in done else "" for done in scores]

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -46,6 +47,7 @@ class RunFolder:
         self.summary_file = self.path / "summary.txt"
         self.figures = self.path / "figures"
         self.snapshots_file = self.figures / "progress.pt"
+        self.refused_file = self.path / "refused.ckpt"  # weights that copy, apart from those that may be handed on
         self.callbacks = self.path / "callbacks"  # what the user's own write
         self.report = self.path / "report.html"
         self.rows_file, self.posterior_file = self.path / "rows.csv", self.path / "posterior.csv"
@@ -110,6 +112,8 @@ class RunFolder:
         _check_version(config, self.config_file)
         if not all(isinstance(config.get(section), dict) for section in ("data", "model")):
             raise UserError(f"{self.config_file} is damaged: it lacks its data or model section")
+        if "trainer" in config:  # an earlier run of a network lacks these
+            config = {"augmentation": {}, "tuning": {}, "refuse_copies": False} | config
         return migrated_config(config) if config.pop("format_version") == 1 else config
 
     def data_settings(self) -> dict[str, Any]:
@@ -128,6 +132,14 @@ class RunFolder:
             return migrated_checkpoint(checkpoint, self) if checkpoint["format_version"] == 1 else checkpoint
         except (AttributeError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged: it does not say what its model is") from error
+
+    def copy_checkpoint(self, name: str, to: str) -> None:
+        with replacing(self.checkpoint(to), durable=True) as copy:
+            shutil.copyfile(self.checkpoint(name), copy)
+
+    def earlier_checkpoints(self) -> list[str]:
+        """The names of those that a run which refuses copies keeps until it ends, the latest first."""
+        return sorted((path.stem for path in self.checkpoint("last").parent.glob("epoch-*.ckpt")), reverse=True)
 
     def read_scores(self) -> dict[str, float]:
         return {

@@ -52,5 +52,11 @@ def build_network(
     return CodeSpace(prior, decoder, Cells(prior.shape[0], codes.cells, codes.spread, condition))
 
 
+def frozen_networks(config: Mapping[str, Any]) -> list[str]:
+    """The names of those that a run trains against."""
+    sections = (config.get(name) or {} for name in ("distance", "estimator", "tuning"))
+    return [section["network"] for section in sections if isinstance(section.get("network"), str)]
+
+
 def restore_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "generator.") -> None:
     model.load_state_dict({key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)})

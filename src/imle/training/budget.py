@@ -31,11 +31,11 @@ class Budget:
         time = timedelta(seconds=self.seconds) if self.seconds < math.inf else None
         return {"max_epochs": epochs, "max_steps": steps, "max_time": time}
 
-    def part(self, share: float) -> Budget:
-        """For the first of two fits. Each gets at least one epoch or step."""
-        if min(self.epochs, self.steps) < 2:
-            raise UserError("a code space takes two fits, so the budget must be at least 2 epochs or steps")
-        counts = (n if n == math.inf else min(n - 1, max(1, round(share * n))) for n in (self.epochs, self.steps))
+    def part(self, share: float, fits: int) -> Budget:
+        """For the first of so many fits. Each gets at least one epoch or step."""
+        if min(limits := (self.epochs, self.steps)) < fits:
+            raise UserError(f"this run takes {fits} fits, so the budget must be at least {fits} epochs or steps")
+        counts = (n if n == math.inf else min(n + 1 - fits, max(1, round(share * n))) for n in limits)
         return Budget(next(counts), next(counts), share * self.seconds)
 
     def after(self, used: Budget) -> Budget:

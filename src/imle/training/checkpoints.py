@@ -16,6 +16,7 @@ from imle.runs.folder import RunFolder, read_tensors, write_tensors
 from imle.training.estimator import Estimator
 from imle.training.history import History
 from imle.training.rounds import Diverged
+from imle.training.stage import Stage
 
 _MOST_SECONDS_UNSAVED = 600
 # By which a scheduler says that a job's time is nearly up. Windows has neither.
@@ -50,7 +51,8 @@ class SafeIO(TorchCheckpointIO):
 class Checkpoints(lightning.Callback):
     """Saves the last state after each validation, every ten minutes, on a signal and at the end, if it is finite."""
 
-    def __init__(self, folder: RunFolder, history: History) -> None:
+    def __init__(self, folder: RunFolder, history: History, keeps_earlier: bool = False) -> None:
+        self.keeps_earlier = keeps_earlier
         self.folder, self.history, self.best = folder, history, math.inf
         self.signals: set[int] = set()
 
@@ -80,6 +82,8 @@ class Checkpoints(lightning.Callback):
 
     def on_validation_end(self, trainer: lightning.Trainer, estimator: Any) -> None:
         self.due_at = 0  # as the next epoch starts, when this one is in the history
+        if self.keeps_earlier:
+            self._save(trainer, f"epoch-{Stage.of(trainer).first_epoch + trainer.current_epoch:09}")
         scores = [float(trainer.callback_metrics[name]) for name in _CRITERIA if name in trainer.callback_metrics]
         if scores and scores[0] < self.best:
             self.best = scores[0]
@@ -118,4 +122,4 @@ class Checkpoints(lightning.Callback):
     def _save(self, trainer: lightning.Trainer, name: str) -> None:
         if trainer.is_global_zero:
             self.folder.drop_results()  # they are of earlier weights
-        trainer.save_checkpoint(self.folder.checkpoint(name), weights_only=name == "best")
+        trainer.save_checkpoint(self.folder.checkpoint(name), weights_only=name != "last")

@@ -7,6 +7,7 @@ import lightning
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from imle.data.augmentation import Augmentation
 from imle.data.items import Items
 from imle.data.schema import Schema
 from imle.data.split import Split, as_split
@@ -29,11 +30,19 @@ class DataModule(lightning.LightningDataModule):
     >>> DataModule(targets, conditions=inputs)   # doctest: +SKIP
     """
 
-    def __init__(self, train: Any, validation: Any = None, conditions: Any = None, validation_conditions: Any = None):
+    def __init__(
+        self,
+        train: Any,
+        validation: Any = None,
+        conditions: Any = None,
+        validation_conditions: Any = None,
+        augmentation: Augmentation | None = None,
+    ):
         super().__init__()
-        self.splits = (
+        splits = (
             train if isinstance(train, Splits) else _as_splits(train, validation, conditions, validation_conditions)
         )
+        self.splits = splits.augmented(augmentation)
 
     @property
     def examples(self) -> Split:

@@ -178,6 +178,7 @@ class Estimator(lightning.LightningModule):
         check_device(self.trainer, data.schema)
         self.check(data, self.trainer.world_size)
         self.schema, self.examples, self.held_out = data.schema, data.train, data.validation or None
+        self.augmentation = data.augmentation
         self.sampler = DataSampler(self.generator, self.network.latent_dim, self.schema)
         if self.held_out is None:
             self.trainer.limit_val_batches = 0
@@ -193,7 +194,7 @@ class Estimator(lightning.LightningModule):
         return self.schedule.optimizer(self.generator, self.trainer)
 
     def on_fit_start(self) -> None:
-        self.feed = Feed(self.examples, self.device)
+        self.feed = Feed(self.examples, self.device, self.augmentation)
         self.examples, self._published = self.feed.examples, None
         self.compiled = Compiled(self.generator) if callback_of(self.trainer, Compile) else None
         if not self.generator.training:  # as a loaded one is. Parts that a user has frozen stay so

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from imle.data.augmentation import Augmentation
 from imle.data.split import Split
+from imle.models.sampling import seeded
 
 _PIECE_BYTES = 2**26
 
@@ -14,15 +16,18 @@ class Feed:
     Otherwise those of each round are sent ahead through pinned memory or, if even they do not fit, batch by batch.
     """
 
-    def __init__(self, examples: Split, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, examples: Split, device: torch.device, augmentation: Augmentation | None = None) -> None:
+        self.device, self.augmentation = device, augmentation
         self._room = torch.cuda.mem_get_info(device)[1] / 4 if device.type == "cuda" else torch.inf
         self.examples = examples.to(device) if self._fits(examples, len(examples)) else examples
+        self._views = torch.eye(2, 3, device=device).expand(len(examples), 2, 3)
         self._sent: tuple[Tensor, Split] | None = None  # each example's place among those of the round, and those
 
     def hold(self, rows: Tensor, seed: int) -> None:
         self.examples.hold(rows, seed)
         self._sent = None
+        if self.augmentation:  # one view of each for the round, so that the steps see what was matched
+            self._views = self.augmentation.draw(len(self.examples), seeded(seed)).to(self.device)
         is_far = self.device.type != "cpu" and self.examples.values.is_cpu
         if is_far and self._fits(self.examples, len(rows := rows.cpu().unique())):
             places = torch.full([len(self.examples)], len(rows))  # out of range, so that another row is an error
@@ -30,6 +35,15 @@ class Feed:
             self._sent = places.to(self.device), self._send(rows)
 
     def take(self, rows: Tensor, with_conditions: bool) -> tuple[Tensor, Tensor | None]:
+        examples, conditions = self._gather(rows, with_conditions)
+        if not self.augmentation:
+            return examples, conditions
+        views = self._views[rows.to(self.device)]
+        if conditions is not None and conditions.ndim == 4:
+            conditions = self.augmentation(conditions, views)
+        return self.augmentation(examples, views), conditions
+
+    def _gather(self, rows: Tensor, with_conditions: bool) -> tuple[Tensor, Tensor | None]:
         source = self.examples
         if self._sent and not rows.is_cpu:
             rows, source = self._sent[0][rows], self._sent[1]

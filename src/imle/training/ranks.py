@@ -33,6 +33,11 @@ class Ranks:
         self.share(whole).add_(share - share.detach(), alpha=self.count)
         return whole
 
+    def average(self, values: Tensor) -> Tensor:
+        if self.count > 1:
+            distributed.all_reduce(values)
+        return values / self.count
+
     def largest(self, values: Tensor) -> Tensor:
         if self.count > 1:
             distributed.all_reduce(values, distributed.ReduceOp.MAX)

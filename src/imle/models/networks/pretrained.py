@@ -1,12 +1,15 @@
 """A frozen vision model of transformers, from Hugging Face or a folder. Safetensors only: no code is run."""
 
 import inspect
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from imle.errors import UserError
 
@@ -15,6 +18,23 @@ Resize = Callable[[Tensor, int], Tensor]
 
 def _bicubic(images: Tensor, side: int) -> Tensor:
     return nn.functional.interpolate(images, (side, side), mode="bicubic", antialias=True)
+
+
+def _is_cached(name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # no name of a model
+        files = "config.json", "model.safetensors", "preprocessor_config.json"
+        return all(isinstance(try_to_load_from_cache(name, file), str) for file in files)
+    return False
+
+
+def _fold_batch_norms(model: nn.Module) -> None:
+    """Into the convolutions before them, which transformers pairs under these names."""
+    for layer in list(model.modules()):
+        convolution, norm = (getattr(layer, name, None) for name in ("convolution", "normalization"))
+        if type(convolution) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d):
+            layer.convolution, layer.normalization = fuse_conv_bn_eval(convolution, norm), nn.Identity()
 
 
 class _Enough(Exception):
@@ -32,22 +52,24 @@ class Pretrained(nn.Module):
     ) -> None:
         super().__init__()
         self.resize = resize
-        try:
-            import transformers
-        except ImportError as error:
-            raise UserError(f"{setting}={name} needs transformers: install imle's `pretrained` extra") from error
+        import transformers
+
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        is_here = Path(name).is_dir() or _is_cached(name)
+        if not is_here:
+            logging.getLogger(__name__).warning(f"Downloading {name} from Hugging Face, once.")
         try:
             with torch.random.fork_rng(devices=[]):
                 model, loading = transformers.AutoModel.from_pretrained(
                     name,
                     use_safetensors=True,
                     trust_remote_code=False,
+                    local_files_only=is_here,
                     dtype=torch.float32,
                     output_loading_info=True,
                 )
-            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name, local_files_only=is_here)
         except (ImportError, OSError, ValueError) as error:
             raise UserError(
                 f"{setting}={name} did not load as a vision model from Hugging Face or a folder: "
@@ -63,7 +85,8 @@ class Pretrained(nn.Module):
         self.resolution = resolution or (min(size.values()) if isinstance(size, dict) else size)
         self.register_buffer("mean", torch.tensor(settings.get("image_mean", 0.5)).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(settings.get("image_std", 0.5)).view(-1, 1, 1))
-        self.eval().requires_grad_(False)
+        _fold_batch_norms(self.eval())
+        self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
         """The pooled output, at `resolution`."""

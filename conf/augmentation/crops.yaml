@@ -1,0 +1,3 @@
+defaults:
+  - flips
+crops: 0.75

@@ -1,0 +1,1 @@
+# Training sees the images as they are.

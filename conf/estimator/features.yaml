@@ -1,0 +1,15 @@
+# For images. It downloads the network, unless that is a folder.
+defaults:
+  - override /optimizer@_global_.optimizer: adam_gan
+
+_target_: imle.FeatureMatching
+network: microsoft/resnet-18  # a convolutional model of transformers
+stages: 3
+resolution: 64  # pixels: the network sees smaller images enlarged
+remembered: 3000  # examples, or views of them
+places: 1.0  # the weight of the pull on each place
+wholes: 1.0  # and on each whole sample
+steps: 25  # per epoch
+batch_size: ${cpu_or_gpu:16,128}
+warmup_steps: 20
+average: 0.98  # the decay of a moving average of the weights

@@ -1,0 +1,1 @@
+# The estimator's fit is the last.
