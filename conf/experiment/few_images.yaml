@@ -4,16 +4,22 @@ defaults:
   - override /data: folder
   - override /augmentation: crops
   - override /model: residual
-  - override /estimator: features
+  - override /tuning: features
 refuse_copies: true
 model:
-  latent_dim: 32
+  latent_dim: 64
+tuning:
+  share: 0.9
+  lr: 1.2e-3
+  remembered: 1500
+  batch_size: ${cpu_or_gpu:8,64}
 trainer:
   max_epochs: null
-  max_time: "00:00:04:20"
+  max_time: "00:00:04:10"
 recipe:
-  features:
+  imle:  # a blurred start that covers the data. From a fresh model, tuning can lose variety or diverge
     estimator:
-      remembered: 1500
-      batch_size: ${cpu_or_gpu:8,64}
-    optimizer: {lr: 1.2e-3}
+      pool_size: 256
+      matched: 64
+      steps: 8
+      batch_size: 16

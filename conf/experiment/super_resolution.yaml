@@ -1,14 +1,15 @@
 # @package _global_
 # Enlarges small images four times: five minutes on two cores. It downloads ResNet-18.
 defaults:
-  - image_to_image
+  - override /data: folder
   - override /condition: low_resolution
-  - override /tuning: features
-model:
-  latent_dim: 64
-  enlarges: true
-tuning:
-  share: 0.7
-  batch_size: ${cpu_or_gpu:8,64}
+  - override /model: enlarger
+  - override /estimator: features
 trainer:
+  max_epochs: null
   max_time: "00:00:05:00"
+recipe:
+  features:
+    estimator:
+      batch_size: ${cpu_or_gpu:8,64}
+    optimizer: {lr: 3e-3}

@@ -6,7 +6,6 @@ depth: 1  # blocks at each resolution
 mapping_depth: 2
 patch: 2  # each feature paints 2 x 2 pixels, at a third of the cost of 1
 sphere: false  # use only the direction of the latent
-enlarges: false  # with condition=low_resolution: every sample shrinks back to its input
 recipe:
   imle:
     estimator:

@@ -1,7 +1,7 @@
 # A last fit, by feature matching. The other settings are those of estimator=features.
 _target_: imle.FeatureMatching
 share: 0.4  # of the budget
-lr: 1e-3
+lr: 2e-3
 network: microsoft/resnet-18
 stages: 3
 resolution: 64

@@ -26,6 +26,7 @@ SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
 }
 _OF_IMLE = (
     *("codes", "distance", "loss", "matcher", "rejection", "rematching", "tuning"),
+    *(f"model.{name}" for name in ("latent_dim", "mapping_depth", "patch", "sphere")),
     *(f"estimator.{name}" for name in ("pool_size", "matched", "candidates", "int8_pool", "matcher", "strays")),
 )
 # Whoever sets one of these asks for a plain MLP, since a chain has no use for them.
@@ -121,15 +122,13 @@ def _check_exists(path: str) -> None:
 
 def _for_folder(draft: DictConfig, typed: Collection[str]) -> Implied:
     is_archive = str(draft.data.get("path")).lower().endswith(".npz")
-    if draft.hydra.runtime.choices["condition"] == "low_resolution":
-        return Implied({"experiment": "super_resolution", "estimator": "imle"})
-    if draft.data.get("conditions") or (is_archive and _look(draft, "given")):
+    is_small = draft.hydra.runtime.choices["condition"] == "low_resolution"
+    if is_small and not any(name in _OF_IMLE or name.partition(".")[0] in _OF_IMLE for name in typed):
+        return Implied({"experiment": "super_resolution", "estimator": "features"})
+    if is_small or draft.data.get("conditions") or (is_archive and _look(draft, "given")):
         return Implied({"experiment": "image_to_image", "estimator": "imle"})
-    if (_look(draft, "count") or 0) >= FEW_IMAGES:
-        return Implied({"experiment": "many_images", "estimator": "imle"})
-    if any(name in _OF_IMLE or name.partition(".")[0] in _OF_IMLE for name in typed):
-        return Implied({"experiment": "few_shot", "estimator": "imle"}, {"refuse_copies": True})
-    return Implied({"experiment": "few_images", "estimator": "features"})
+    experiment = "many_images" if (_look(draft, "count") or 0) >= FEW_IMAGES else "few_images"
+    return Implied({"experiment": experiment, "estimator": "imle"})
 
 
 def _family(target: Any, has_target: bool, implied: Implied) -> Any:

@@ -22,7 +22,7 @@ from imle.training.rounds import READING
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
 _OF_PATCHES, _OF_DEEPEST = 0.5, 2.4  # weights of the moments. Each earlier stage has half of the next one's
 _PATCH_FLOOR, _STAGE_FLOOR = 1e-3, 0.05
-_MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 8192, 256
+_MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 6000, 128
 _PIECE_PIXELS = 2**17
 
 
@@ -80,20 +80,22 @@ class FeatureMatching(Estimator):
         latents = torch.stack([ranks.share(self.network.latents(size, self.rng)) for _ in range(draws)])
         model = self.fast_generator
         samples = model(latents[0]) if conditions is None else several(model, latents, conditions).flatten(0, 1)
-        maps, labels, total = self._whitened(samples), self._labels(conditions), draws * size
-        real = self._whitened(examples) if examples is not None and draws > 1 else None
+        layers, labels, total = self.features(samples, self.global_step), self._labels(conditions), draws * size
+        real = self.features(examples, self.global_step) if examples is not None and draws > 1 else None
         with torch.autocast(self.device.type, enabled=False):
+            maps = self._whitened(layers)
             losses = [
                 term(points.flatten(0, 2), ranks.average, total * points.shape[1:3].numel())
                 for term, points in zip(self.moments, maps, strict=True)
             ]
-            places, owners = _some_places(maps[-1], labels, max(1, _MATCHED_PLACES // total), self.rng)
+            places, owners = _some_places(layers[-1], labels, max(1, _MATCHED_PLACES // total), self.rng)
             of_places, of_wholes = self.neighbours
             pull = self.places * of_places(places, owners, ranks.average, total * len(places) // len(samples))
             if real is None:
-                pull += self.wholes * of_wholes(_wholes(maps[-1]), labels, ranks.average, size)
+                pull += self.wholes * of_wholes(_wholes(layers[-1]), labels, ranks.average, size)
             else:
-                losses = [loss + self.wholes * _energy(*pair) for loss, *pair in zip(losses, maps, real, strict=True)]
+                scores = map(_energy, maps, self._whitened(real), strict=True)
+                losses = [loss + self.wholes * score for loss, score in zip(losses, scores, strict=True)]
             return pull + sum(weight * loss for weight, loss in zip(self.weights, losses, strict=True))
 
     @torch.no_grad()
@@ -109,9 +111,7 @@ class FeatureMatching(Estimator):
         floors = [_PATCH_FLOOR] * len(SHRINKINGS) + [_STAGE_FLOOR] * (self.features.stages + 1)
         self.moments = list(map(Moments, map(torch.cat, zip(*measured, strict=True)), floors, strict=True))
         places, owners, wholes, classes = map(_joined, zip(*kept, strict=True))
-        whitened = self.moments[-1].whitened
-        wholes = whitened(wholes.unflatten(1, (-1, places.shape[1]))).flatten(1)
-        self.neighbours = [Neighbours(whitened(places), owners), Neighbours(wholes, classes)]
+        self.neighbours = [Neighbours(places, owners), Neighbours(wholes, classes)]
 
     def check(self, data: Splits, processes: int) -> None:
         super().check(data, processes)
@@ -125,10 +125,8 @@ class FeatureMatching(Estimator):
         for term, stored in zip((*self.moments, *self.neighbours), state["terms"], strict=True):
             term.load_state_dict(stored)
 
-    def _whitened(self, images: Tensor) -> list[Tensor]:
-        layers = self.features(images, self.global_step)
-        with torch.autocast(self.device.type, enabled=False):
-            return [term.whitened(layer) for term, layer in zip(self.moments, layers, strict=True)]
+    def _whitened(self, layers: list[Tensor]) -> list[Tensor]:
+        return [term.whitened(layer) for term, layer in zip(self.moments, layers, strict=True)]
 
     def _views(self, count: int) -> Iterator[tuple[Tensor, Tensor | None]]:
         """So many examples and their labels, a piece at a time. Few examples come again, in other views."""

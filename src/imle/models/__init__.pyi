@@ -29,6 +29,7 @@ from .networks.chain import Chain as Chain
 from .networks.committee import ChainCommittee as ChainCommittee
 from .networks.committee import NoiseCommittee as NoiseCommittee
 from .networks.conv import ConvGenerator as ConvGenerator
+from .networks.enlarger import Enlarger as Enlarger
 from .networks.mlp import MLP as MLP
 from .networks.planner import Planner as Planner
 from .networks.residual import ResidualGenerator as ResidualGenerator

@@ -48,23 +48,25 @@ class Moments(nn.Module):
 
 
 class Neighbours(nn.Module):
-    """The cosine distance from each point to the best bargain among the `real` (n, d), of its own label if it has one.
+    """The cosine distance, about the mean, from each point to the best bargain among the `real` (n, d) of its label.
 
     A real point's price rises each time that it is chosen, and sinks back. So the samples spread over all of them.
     """
 
+    centre: Tensor
     real: Tensor
     labels: Tensor | None
     prices: Tensor
 
     def __init__(self, real: Tensor, labels: Tensor | None) -> None:
         super().__init__()
-        self.register_buffer("real", normalize(real), persistent=False)
+        self.register_buffer("centre", real.mean(0), persistent=False)
+        self.register_buffer("real", normalize(real - self.centre), persistent=False)
         self.register_buffer("labels", labels, persistent=False)
         self.register_buffer("prices", real.new_zeros(len(real)))
 
     def forward(self, points: Tensor, labels: Tensor | None, pooled: Callable[[Tensor], Tensor], count: int) -> Tensor:
-        points = normalize(points)
+        points = normalize(points - self.centre)
         with torch.no_grad():
             worth = torch.addmm(-self.prices, points, self.real.T)
             if labels is not None:

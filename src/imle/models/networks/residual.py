@@ -9,12 +9,10 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, leaky_relu, normalize, pixel_shuffle, pixel_unshuffle
 
-from imle.errors import UserError
 from imle.models.condition import Condition
 from imle.models.networks.generator import Generator, is_image, mean_logit, require_images
 
 _SLOPE = 0.2
-_DETAIL = 0.25  # the slope of the sigmoid, which an enlarging model lacks
 
 
 def _plan(shape: Sequence[int], width: int, patch: int) -> tuple[tuple[int, int], list[int]]:
@@ -23,24 +21,6 @@ def _plan(shape: Sequence[int], width: int, patch: int) -> tuple[tuple[int, int]
     growth = patch * 2 ** (stages - 1)
     channels = [max(8, round(width / 8 * 0.25 ** (stage / max(1, stages - 1))) * 8) for stage in range(stages)]
     return (-(-shape[1] // growth), -(-shape[2] // growth)), channels
-
-
-class Enlarging(nn.Module):
-    """Adds to an image the smooth one that makes it shrink, by averaging, to the small image that is given."""
-
-    def __init__(self, small: Sequence[int], shape: Sequence[int]) -> None:
-        super().__init__()
-        for name, few, many in zip(("rows", "columns"), small[1:], shape[1:], strict=True):
-            shrink = interpolate(torch.eye(many)[None], few, mode="area")[0]
-            grow = interpolate(torch.eye(few)[None, None], (few, many), mode="bicubic")[0, 0]
-            self.register_buffer(f"shrink_{name}", shrink, persistent=False)
-            self.register_buffer(f"grow_{name}", torch.linalg.solve(grow @ shrink, grow), persistent=False)
-
-    def forward(self, image: Tensor, small: Tensor) -> Tensor:
-        shrink_rows, grow_rows, shrink_columns, grow_columns = self.buffers()
-        with torch.autocast(image.device.type, enabled=False):
-            lack = small - shrink_rows.T @ image @ shrink_columns
-            return (image + grow_rows.T @ lack @ grow_columns).clamp(0, 1)
 
 
 class Block(nn.Module):
@@ -65,7 +45,6 @@ class ResidualGenerator(Generator):
         mapping_depth: hidden layers from the latent to the style, which is twice as wide as `width`.
         patch: each feature paints patch x patch pixels. 2 costs a third of what 1 does.
         sphere: use only the direction of the latent, so that a few examples cannot be left to its rare, long values.
-        enlarges: it is given its image shrunk by averaging, and adds only such detail as shrinks back to that.
     """
 
     def __init__(
@@ -78,13 +57,9 @@ class ResidualGenerator(Generator):
         patch: PositiveInt = 2,
         sphere: bool = False,
         condition: Condition | None = None,
-        enlarges: bool = False,
     ) -> None:
         super().__init__(shape, latent_dim, condition)
         require_images(shape)
-        if enlarges and not (condition and is_image(condition.shape) and condition.shape[0] == shape[0]):
-            raise UserError("a model that enlarges must be given the small image: add condition=low_resolution")
-        self.enlarging = Enlarging(condition.shape, shape) if enlarges and condition else None
         (self.start, channels), self.patch, style_dim = _plan(shape, width, patch), patch, 2 * width
         self.sphere, self.mapping = sphere, nn.Sequential()
         for inputs in [self.input_dim] + [style_dim] * (mapping_depth - 1):
@@ -116,8 +91,6 @@ class ResidualGenerator(Generator):
                 features = block(features, style)
             below = interpolate(logits[-1], scale_factor=2, mode="bilinear") if logits else self.bias
             logits.append(pixel_shuffle(head(features), self.patch).float().contiguous() + below)
-        if self.enlarging and conditions is not None:
-            return [self.enlarging(_DETAIL * logits[-1][:, :, : self.shape[1], : self.shape[2]], conditions)]
         scales = [2**stage for stage in reversed(range(len(logits)))]
         sizes = [(-(-self.shape[1] // scale), -(-self.shape[2] // scale)) for scale in scales]
         return [image[:, :, :rows, :columns].sigmoid() for image, (rows, columns) in zip(logits, sizes, strict=True)]
