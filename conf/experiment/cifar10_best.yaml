@@ -1,23 +1,30 @@
 # @package _global_
-# IMLE in a learned code space: twenty minutes on two cores. It downloads ResNet-18, unless distance=euclidean.
+# IMLE in a learned code space, then feature matching: ten minutes on two cores. It downloads ResNet-18.
 defaults:
   - override /data: cifar10
+  - override /augmentation: flips
   - override /model: residual
   - override /codes: learned
   - override /distance: perceptual
+  - override /tuning: features
 model:
-  latent_dim: 256
+  latent_dim: 192
   width: 96
+  leaky: true
 codes:
   share: 0.85
   noise: 0.1
-  cells: 40
+  lr: 3e-3
+  cells: 60
   latent_dim: 32
   width: 384
-validations: 5
+tuning:
+  share: 0.5
+  remembered: 4000
+validations: 3
 trainer:
   max_epochs: null
-  max_time: "00:00:18:30"
+  max_time: "00:00:09:00"
 recipe:
   imle:
     estimator:

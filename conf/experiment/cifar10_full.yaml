@@ -2,9 +2,11 @@
 # For one GPU, after ROMS-IMLE, whose FID is 3.93. Unmeasured: it has not been trained.
 defaults:
   - override /data: cifar10
+  - override /augmentation: flips
   - override /model: residual
   - override /distance: perceptual
   - override /loss: geman_mcclure
+  - override /tuning: features
 model:
   latent_dim: 256
   width: 768
@@ -12,10 +14,17 @@ model:
   mapping_depth: 6
   patch: 1
   sphere: true
+  leaky: true
 distance:
   resolution: 64
 loss:
   every_stage: true
+tuning:
+  share: 0.2
+  lr: 2e-4
+  remembered: 45000
+  steps: 500
+  average: 0.999
 trainer:
   max_epochs: 300
   max_time: null

@@ -7,17 +7,18 @@ defaults:
   - override /tuning: features
 refuse_copies: true
 model:
-  latent_dim: 64
+  latent_dim: 32
+  leaky: true
 tuning:
-  share: 0.9
-  lr: 1.2e-3
+  share: 0.94
+  lr: 2e-3
   remembered: 1500
   batch_size: ${cpu_or_gpu:8,64}
 trainer:
   max_epochs: null
   max_time: "00:00:04:10"
 recipe:
-  imle:  # a blurred start that covers the data. From a fresh model, tuning can lose variety or diverge
+  imle:  # a blurred start that covers the data. From a fresh model, tuning can lose variety
     estimator:
       pool_size: 256
       matched: 64

@@ -6,7 +6,10 @@ depth: 1  # blocks at each resolution
 mapping_depth: 2
 patch: 2  # each feature paints 2 x 2 pixels, at a third of the cost of 1
 sphere: false  # use only the direction of the latent
+leaky: false  # gradient passes saturated pixels, which feature matching needs to be stable
 recipe:
+  features:
+    model: {leaky: true}
   imle:
     estimator:
       pool_size: ${cpu_or_gpu:8192,100000}

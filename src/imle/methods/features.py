@@ -23,7 +23,7 @@ _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
 _OF_PATCHES, _OF_DEEPEST = 0.5, 2.4  # weights of the moments. Each earlier stage has half of the next one's
 _PATCH_FLOOR, _STAGE_FLOOR = 1e-3, 0.05
 _MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 6000, 128
-_PIECE_PIXELS = 2**17
+_PIECE_PIXELS, _GRADIENT_NORM = 2**17, 0.01
 
 
 class FeatureMatching(Estimator):
@@ -97,6 +97,11 @@ class FeatureMatching(Estimator):
                 scores = map(_energy, maps, self._whitened(real), strict=True)
                 losses = [loss + self.wholes * score for loss, score in zip(losses, scores, strict=True)]
             return pull + sum(weight * loss for weight, loss in zip(self.weights, losses, strict=True))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Every gradient gets one length, or a rare wild sample would throw the model into saturation."""
+        if not getattr(self.trainer.precision_plugin, "scaler", None):  # which may not have undone its scaling yet
+            nn.utils.clip_grad_norm_(self.generator.parameters(), _GRADIENT_NORM)
 
     @torch.no_grad()
     def prepare(self) -> None:

@@ -13,6 +13,7 @@ from imle.models.condition import Condition
 from imle.models.networks.generator import Generator, is_image, mean_logit, require_images
 
 _SLOPE = 0.2
+_SATURATED, _LEAK = 5, 0.005
 
 
 def _plan(shape: Sequence[int], width: int, patch: int) -> tuple[tuple[int, int], list[int]]:
@@ -21,6 +22,11 @@ def _plan(shape: Sequence[int], width: int, patch: int) -> tuple[tuple[int, int]
     growth = patch * 2 ** (stages - 1)
     channels = [max(8, round(width / 8 * 0.25 ** (stage / max(1, stages - 1))) * 8) for stage in range(stages)]
     return (-(-shape[1] // growth), -(-shape[2] // growth)), channels
+
+
+def _leaky_sigmoid(logits: Tensor) -> Tensor:
+    excess = logits - logits.clamp(-_SATURATED, _SATURATED)
+    return logits.sigmoid() + _LEAK * (excess - excess.detach())
 
 
 class Block(nn.Module):
@@ -45,6 +51,7 @@ class ResidualGenerator(Generator):
         mapping_depth: hidden layers from the latent to the style, which is twice as wide as `width`.
         patch: each feature paints patch x patch pixels. 2 costs a third of what 1 does.
         sphere: use only the direction of the latent, so that a few examples cannot be left to its rare, long values.
+        leaky: let a little gradient through pixels that are saturated, so that a bad step can be undone.
     """
 
     def __init__(
@@ -57,11 +64,12 @@ class ResidualGenerator(Generator):
         patch: PositiveInt = 2,
         sphere: bool = False,
         condition: Condition | None = None,
+        leaky: bool = False,
     ) -> None:
         super().__init__(shape, latent_dim, condition)
         require_images(shape)
         (self.start, channels), self.patch, style_dim = _plan(shape, width, patch), patch, 2 * width
-        self.sphere, self.mapping = sphere, nn.Sequential()
+        self.sphere, self.leaky, self.mapping = sphere, leaky, nn.Sequential()
         for inputs in [self.input_dim] + [style_dim] * (mapping_depth - 1):
             self.mapping.extend([layer := nn.Linear(inputs, style_dim), nn.LeakyReLU(_SLOPE)])
             nn.init.kaiming_normal_(layer.weight, _SLOPE)
@@ -93,7 +101,8 @@ class ResidualGenerator(Generator):
             logits.append(pixel_shuffle(head(features), self.patch).float().contiguous() + below)
         scales = [2**stage for stage in reversed(range(len(logits)))]
         sizes = [(-(-self.shape[1] // scale), -(-self.shape[2] // scale)) for scale in scales]
-        return [image[:, :, :rows, :columns].sigmoid() for image, (rows, columns) in zip(logits, sizes, strict=True)]
+        squash = _leaky_sigmoid if self.leaky and self.training else torch.sigmoid
+        return [squash(image[:, :, :rows, :columns]) for image, (rows, columns) in zip(logits, sizes, strict=True)]
 
     def forward(self, latents: Tensor, conditions: Tensor | None = None) -> Tensor:
         return self.pyramid(latents, conditions)[-1]
