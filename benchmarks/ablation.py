@@ -23,13 +23,17 @@ BUDGET = sized(
     "trainer.max_time=00:00:02:30", "trainer.max_epochs=2 estimator.steps=2 estimator.pool_size=16 model.width=8"
 )
 SHARED = f"{BUDGET} validations=1 evaluation.samples={sized(5000, 20)} evaluation.split=validation"
-CODES = "experiment=cifar10_best distance=euclidean"
+PERCEPTUAL = (
+    "experiment=cifar10_best tuning=none augmentation=none "
+    "model.latent_dim=256 model.leaky=false codes.cells=40 codes.lr=2e-3"
+)
+CODES = f"{PERCEPTUAL} distance=euclidean"
 CIFAR = {
     "plain": "data=cifar10",
     "residual": "data=cifar10 model=residual",
     "codes": CODES,
-    "perceptual": "experiment=cifar10_best",
-    "less pixel term": "experiment=cifar10_best distance.pixel_weight=0.1",
+    "perceptual": PERCEPTUAL,
+    "less pixel term": f"{PERCEPTUAL} distance.pixel_weight=0.1",
     "every stage": f"{CODES} loss.every_stage=true",
     "Geman-McClure": f"{CODES} loss=geman_mcclure",
     "average": f"{CODES} codes.average=0.99 estimator.average=0.99",

@@ -1,5 +1,5 @@
 # @package _global_
-# Enlarges small images four times: ten minutes on two cores. It downloads ResNet-18.
+# Enlarges small images four times: five minutes on two cores. It downloads ResNet-18.
 defaults:
   - override /data: folder
   - override /condition: low_resolution
@@ -7,7 +7,7 @@ defaults:
   - override /estimator: features
 trainer:
   max_epochs: null
-  max_time: "00:00:09:00"
+  max_time: "00:00:04:30"
 recipe:
   features:
     estimator:

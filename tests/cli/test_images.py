@@ -33,7 +33,7 @@ def assert_exports(command, run, conditions):
 
 def test_a_labelled_folder_trains_in_a_code_space_as_one_model(train, command, photos, tmp_path):
     codes = "codes=learned", "codes.steps=25", "codes.encoder_width=8", "trainer.max_epochs=6", "estimator.steps=20"
-    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=label", *codes)
+    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=label", "tuning=none", *codes)
     command(sample.main, f"run={run}", "label=light,dark", "n=50", f"out={tmp_path}/s.npy")
     assert np.load(tmp_path / "s.npy").reshape(2, -1).mean(1) * 255 == pytest.approx([205, 45], abs=25)
     assert RunFolder(run).read_scores()["test/values/label_agreement"] > 0.9
@@ -47,8 +47,8 @@ def briefly(section, network):
 
 
 def test_super_resolution_of_a_folder_shrinks_back_to_its_input(train, command, photos, tiny_network, tmp_path):
-    tuning = *briefly("tuning", tiny_network), "tuning.steps=3"
-    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=low_resolution", *tuning)
+    features = briefly("estimator", tiny_network)
+    run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=low_resolution", *features)
     command(sample.main, f"run={run}", f"condition={photos}", "n=2", f"out={tmp_path}/s.npy")
     assert np.load(tmp_path / "s.npy").reshape(2, -1).mean(1) * 255 == pytest.approx([45, 205], abs=5)
     small = 0.4 + 0.2 * torch.rand(3, 4, 4)
@@ -59,11 +59,15 @@ def test_super_resolution_of_a_folder_shrinks_back_to_its_input(train, command, 
 
 
 def test_few_labelled_images_give_new_ones_of_each_label_by_default(train, photos, tiny_network, tmp_path):
-    steps = "estimator.steps=60", "validations=1", *briefly("estimator", tiny_network)
+    steps = "estimator.steps=30", "tuning.steps=30", "validations=1", *briefly("tuning", tiny_network)
     run = train(tmp_path / "run", *SMALL, f"data.path={photos}", "condition=label", *steps)
     means = [imle.load(run).sample(50, 0, label=name).mean() * 255 for name in ("light", "dark")]
     assert means == pytest.approx([205, 45], abs=40)
-    assert sorted(path.name for path in (run / "checkpoints").glob("*.ckpt")) == ["best.ckpt", "last.ckpt"]
+    assert sorted(path.name for path in (run / "checkpoints").glob("*.ckpt")) == [
+        "best.ckpt",
+        "last.ckpt",
+        "untuned.ckpt",
+    ]
 
 
 def test_a_run_that_comes_to_copy_ends_on_weights_that_do_not(train, tmp_path, caplog):

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+import imle
 from imle.errors import UserError
 from imle.runs.folder import RunFolder
 from imle.training.trainer import make_trainer
@@ -85,6 +86,15 @@ def test_two_processes_stop_together_though_their_clocks_differ(tmp_path):
     folder, drawn = on_two_processes(tmp_path, *SMALL, "trainer.max_time=00:00:00:02")
     assert min(drawn) > 0
     assert RunFolder(folder).read_scores()["epochs"] > 0
+
+
+@pytest.mark.slow
+def test_tuning_on_two_processes_trains_as_on_one(train, tiny_network, tmp_path):
+    tuning = f"network={tiny_network}", "stages=2", "resolution=8", "steps=2", "batch_size=8", "remembered=50"
+    settings = *SMALL, "trainer.max_epochs=3", "tuning=features", "tuning.share=0.7", *(f"tuning.{s}" for s in tuning)
+    folder, _ = on_two_processes(tmp_path, *settings)
+    samples = (imle.load(run).sample(8, seed=0) for run in (folder, train(tmp_path / "one", *settings)))
+    torch.testing.assert_close(*samples, atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("condition", ["none", "label"])

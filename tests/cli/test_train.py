@@ -39,7 +39,11 @@ OPTIONS = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
 @pytest.mark.parametrize(
     "option",
     [
-        *sorted(OPTIONS - OF_TABLES - {"data=table", "trainer=gpu", "matcher=keops", *OF_POINTS, *OF_INPUTS}),
+        *sorted(
+            OPTIONS
+            - OF_TABLES
+            - {"data=table", "model=enlarger", "trainer=gpu", "matcher=keops", *OF_POINTS, *OF_INPUTS}
+        ),
         *(f"{option} data=mixture" for option in OF_POINTS),
         "estimator=gan data=mixture",
         "estimator=gan data=cifar10 model=conv20",
