@@ -22,7 +22,7 @@ loss:
 tuning:
   share: 0.2
   lr: 2e-4
-  remembered: 45000
+  remembered: 32000
   steps: 500
   average: 0.999
 trainer:

@@ -24,6 +24,7 @@ SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
     "imle.models.NoiseCommittee": {"mmd": {"distance": "euclidean"}},
     "imle.models.Planner": {"imle": {"loss": "unsquared", "optimizer": "adamw"}, "mmd": {"optimizer": "adamw"}},
 }
+# Settings that only IMLE's matching and the plain generators take.
 _OF_IMLE = (
     *("codes", "distance", "loss", "matcher", "rejection", "rematching", "tuning"),
     *(f"model.{name}" for name in ("latent_dim", "mapping_depth", "patch", "sphere")),

@@ -26,7 +26,6 @@ def settle_on_original(folder: RunFolder, check: Callable[[str], dict[str, float
     if chosen != "last":
         shutil.copyfile(folder.checkpoint("last"), folder.refused_file)
         folder.copy_checkpoint(chosen, "last")
-        folder.checkpoint("untuned").unlink(missing_ok=True)
         folder.snapshots_file.unlink(missing_ok=True)
         epoch = int(chosen.removeprefix("epoch-")) + 1
         logging.getLogger(__name__).warning(
@@ -35,5 +34,7 @@ def settle_on_original(folder: RunFolder, check: Callable[[str], dict[str, float
         )
     if chosen != "last" or not folder.checkpoint("best").exists() or copies("best"):
         folder.copy_checkpoint("last", "best")
+    if folder.checkpoint("untuned").exists() and copies("untuned"):
+        folder.checkpoint("untuned").unlink()
     for name in earlier:
         folder.checkpoint(name).unlink()

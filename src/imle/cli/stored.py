@@ -12,6 +12,7 @@ _OURS = ("imle.data", "imle.models", "imle.objectives", "imle.methods")
 _OF_TRAINING = ("estimator", "tuning", *PARTS, "optimizer", "trainer")
 _HARMLESS = (
     "imle.training.loggers.WeightsAndBiases",
+    "imle.data.Augmentation",
     *(f"imle.stats.{name}" for name in ("MMDEstimator", "MMDBayes", "MMDPosteriorBootstrap")),
     *(f"lightning.pytorch.callbacks.{name}" for name in ("EarlyStopping", "LearningRateMonitor")),
 )

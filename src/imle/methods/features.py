@@ -23,7 +23,8 @@ _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
 _OF_PATCHES, _OF_DEEPEST = 0.5, 2.4  # weights of the moments. Each earlier stage has half of the next one's
 _PATCH_FLOOR, _STAGE_FLOOR = 1e-3, 0.05
 _MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 6000, 128
-_PIECE_PIXELS, _GRADIENT_NORM = 2**17, 0.01
+_PIECE_PIXELS, _REMEMBERED_PIXELS, _FEWEST_REMEMBERED = 2**17, 2**25, 64
+_GRADIENT_NORM = 0.01
 
 
 class FeatureMatching(Estimator):
@@ -37,7 +38,7 @@ class FeatureMatching(Estimator):
         network: a convolutional model of transformers, by its name on Hugging Face or its folder.
         stages: how many of its stages to compare, beside its stem.
         resolution: smaller images are enlarged to this side for it.
-        remembered: the examples, or views of them, whose features are taken before the first step.
+        remembered: the examples, or views of them, whose features are taken first. Fewer of large images.
         places: the weight of the pull on places.
         wholes: and on whole samples. It spreads them over the data.
 
@@ -106,7 +107,8 @@ class FeatureMatching(Estimator):
     @torch.no_grad()
     def prepare(self) -> None:
         self.features.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        count = self.remembered if self.augmentation else min(self.remembered, len(self.examples))
+        count = min(self.remembered, max(_FEWEST_REMEMBERED, _REMEMBERED_PIXELS // self.examples[0][0].numel()))
+        count = count if self.augmentation else min(count, len(self.examples))
         rng, measured, kept = seeded(self.seed, READING, device=self.device), [], []
         for offset, (examples, labels) in enumerate(self._views(count)):
             with self.round.autocast():

@@ -113,8 +113,12 @@ class Checkpoints(lightning.Callback):
     def _save_last(self, trainer: lightning.Trainer, estimator: Estimator) -> None:
         if trainer.global_step == self.saved_step:
             return
-        weights = estimator.generator.state_dict().values()
-        estimator.round.require_finite(all(weight.sum().isfinite() for weight in weights), "the weights are")
+        model = estimator.generator  # a buffer may be infinite on purpose, as that of an unused cell is
+        checks = (
+            *(weight.sum().isfinite() for weight in model.parameters()),
+            *(~held.sum().isnan() for held in model.buffers()),
+        )
+        estimator.round.require_finite(all(checks), "the weights are")
         self.history.write()
         self._save(trainer, "last")
         self.saved_step, self.due_at = trainer.global_step, time.monotonic() + _MOST_SECONDS_UNSAVED
