@@ -43,10 +43,14 @@ class Copying(Scorer):
 
     def score(self, samples: Tensor) -> dict[str, Tensor]:
         sets, shape = (self.train_set, self.held_out), self.train_set[:1].shape[1:]
-        (to_train, sources), (to_held_out, _) = (nearest_among(samples, split) for split in sets)
+        found = [nearest_among(samples, split) for split in sets]
+        (to_train, sources), (to_held_out, others) = found
         if is_image(shape):
-            samples = aligned(samples.view(-1, *shape), sets, to_train.minimum(to_held_out))
-            (to_train, sources), (to_held_out, others) = (nearest_among(samples, split) for split in sets)
+            moved = aligned(samples.view(-1, *shape), sets, to_train.minimum(to_held_out)).flatten(1)
+            rows = (moved != samples.flatten(1)).any(1)
+            for (distances, indices), split in zip(found, sets, strict=True) if rows.any() else ():
+                nearer, indices[rows] = nearest_among(moved[rows], split)
+                distances[rows] = nearer.to(distances)
         ties = (to_train == to_held_out).sum().double() / (len(self.train_set) + len(self.held_out))
         train = (to_train < to_held_out).sum().double() / len(self.train_set) + ties
         held_out = (to_train > to_held_out).sum().double() / len(self.held_out) + ties

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft2, rfft2
 from torch.nn.functional import interpolate, pad
@@ -58,9 +59,9 @@ def _shifted_onto(images: Tensor, targets: Tensor) -> Tensor:
     """By the shift with the least squared distance. Edge pixels fill what it uncovers."""
     (height, width), (down, across) = images.shape[2:], (side // _REACH for side in images.shape[2:])
     padded = pad(images, (across, across, down, down), mode="replicate")
-    size, box = padded.shape[2:], torch.ones(height, width)
-    products = (rfft2(padded) * rfft2(targets, size).conj()).sum(1)
-    squares = rfft2(padded.square().sum(1)) * rfft2(box, size).conj()
+    size, box = [next_fast_len(side, real=True) for side in padded.shape[2:]], torch.ones(height, width)
+    products = (rfft2(padded, size) * rfft2(targets, size).conj()).sum(1)
+    squares = rfft2(padded.square().sum(1), size) * rfft2(box, size).conj()
     best = irfft2(squares - 2 * products, size)[:, : 2 * down + 1, : 2 * across + 1].flatten(1).argmin(1)
     windows = padded.unfold(2, height, 1).unfold(3, width, 1)
     return windows[torch.arange(len(images)), :, best // (2 * across + 1), best % (2 * across + 1)]
