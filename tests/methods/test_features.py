@@ -28,7 +28,7 @@ def test_constant_features_give_a_finite_pull_towards_them():
 
 
 def test_prices_spread_points_that_start_together_over_the_real_ones_of_their_label():
-    real, labels = torch.eye(8) + 1, torch.arange(8) % 2
+    real, labels = torch.tensor([[1, 0.1 * i] for i in range(8)] + [[-1.0, 0]] * 8), torch.arange(16) % 2
     term, point, chosen = Neighbours(real, labels), real[:1].clone().requires_grad_(), set()
     for _ in range(200):
         before = term.prices.clone()

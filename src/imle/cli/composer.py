@@ -146,6 +146,8 @@ def _tidy(config: DictConfig, is_family: bool) -> None:
         for name in ("kind", "recipe", *(_OF_NETWORKS if is_family else ["intervals"])):
             config.pop(name, None)
         config.model.pop("recipe", None)
+        if not is_family and config.hydra.runtime.choices.tuning == "none" and "_target_" not in config.tuning:
+            config.tuning = {}  # an experiment's settings for it
         fixed = config.model.pop("fixed", None) if is_family else None
         if fixed and _unresolved(fixed) != {"trials": None}:
             config.estimator.fixed = fixed

@@ -102,7 +102,9 @@ class FeatureMatching(Estimator):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Every gradient gets one length, or a rare wild sample would throw the model into saturation."""
         if not getattr(self.trainer.precision_plugin, "scaler", None):  # which may not have undone its scaling yet
-            nn.utils.clip_grad_norm_(self.generator.parameters(), _GRADIENT_NORM)
+            gradients = [weight.grad for weight in self.generator.parameters() if weight.grad is not None]
+            length = torch.stack([gradient.norm() for gradient in gradients]).norm()
+            torch._foreach_mul_(gradients, _GRADIENT_NORM / length.clamp_min(_GRADIENT_NORM))
 
     @torch.no_grad()
     def prepare(self) -> None:

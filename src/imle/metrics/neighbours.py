@@ -10,7 +10,8 @@ from imle.models.networks.generator import is_image
 from imle.pairwise import nearest, nearest_among
 from imle.pairwise.aligning import aligned
 
-_SPLITS = 400
+_SPLITS = 1000
+_FEW = 1000  # held-out images. With more, chance stays under the score's limit
 
 
 class MatchDistance(Scorer):
@@ -33,8 +34,8 @@ class Copying(Scorer):
 
     An image is first mirrored and shifted, by up to an eighth, to where it is nearest to any example. It is one of the
     `near_copies` if it is then under half as far from a training image as any held-out image is.
-    A few plain images are nearest to most samples, so the side on which they fell moves the score: by how much, says
-    `copying_by_chance`.
+    A few plain images are nearest to most samples, so the side on which they fell moves the score: where few are held
+    out, `copying_by_chance` says how far.
     """
 
     def __init__(self, train: Split | Tensor, held_out: Split | Tensor) -> None:
@@ -56,8 +57,9 @@ class Copying(Scorer):
         held_out = (to_train > to_held_out).sum().double() / len(self.held_out) + ties
         scores = {"copying": train / (train + held_out)}
         if is_image(shape):
-            winners = sources.where(to_train <= to_held_out, others + len(self.train_set)).cpu()
-            scores["copying_by_chance"] = _by_chance(winners, *map(len, sets)).to(samples.device)
+            if len(self.held_out) < _FEW:
+                winners = sources.where(to_train <= to_held_out, others + len(self.train_set)).cpu()
+                scores["copying_by_chance"] = _by_chance(winners, *map(len, sets)).to(samples.device)
             sources, which = sources.cpu().unique(return_inverse=True)
             gaps = nearest_among(self.train_set[sources].to(samples.device), self.held_out)[0][which]
             scores["near_copies"] = (4 * to_train < gaps).double().mean()
@@ -65,13 +67,13 @@ class Copying(Scorer):
 
 
 def _by_chance(winners: Tensor, train: int, held_out: int) -> Tensor:
-    """The score that 1 in 20 random splits of the examples would exceed, if each won the samples that it does."""
+    """The score that 1 in 100 random splits of the examples would exceed, if each won the samples that it does."""
     wins = winners.unique(return_counts=True)[1].double()
     kinds = [1] * len(wins) + [train + held_out - len(wins)]  # the last are those that win none
     draws = np.random.default_rng(0).multivariate_hypergeometric(kinds, held_out, _SPLITS)
     unseen = torch.from_numpy(draws[:, :-1]).double() @ wins
     seen = (len(winners) - unseen) / train
-    return (seen / (seen + unseen / held_out)).quantile(0.95)
+    return (seen / (seen + unseen / held_out)).quantile(0.99)
 
 
 class ModeCoverage(Scorer):

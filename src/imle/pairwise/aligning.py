@@ -40,7 +40,8 @@ def aligned(images: Tensor, sets: Sequence[Indexable], distances: Tensor) -> Ten
 
 
 def _spectra(images: Tensor) -> Tensor:
-    small = interpolate(images, [min(side, _SIDE) for side in images.shape[2:]], mode="area")
+    sides = [min(side, _SIDE) for side in images.shape[2:]]
+    small = interpolate(images, sides, mode="area") if max(images.shape[2:]) > _SIDE else images
     sizes = rfft2(small)[..., :_FREQUENCIES].abs().roll(_FREQUENCIES - 1, 2)[:, :, : 2 * _FREQUENCIES - 1]
     return sizes.sqrt().flatten(1)
 
