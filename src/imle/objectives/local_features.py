@@ -41,7 +41,7 @@ class LocalFeatures:
 
 
 def _patches(images: Tensor, factor: int, offset: int) -> Tensor:
-    small = adaptive_avg_pool2d(images, [max(2 * _PATCH, side // factor) for side in images.shape[2:]])
-    (down, across), (height, width) = divmod(7 * offset % _PATCH**2, _PATCH), small.shape[2:]
+    height, width = (max(2 * _PATCH, side // factor) for side in images.shape[2:])
+    small, (down, across) = adaptive_avg_pool2d(images, (height, width)), divmod(7 * offset % _PATCH**2, _PATCH)
     height, width = ((side // _PATCH - 1) * _PATCH for side in (height, width))
     return pixel_unshuffle(small[:, :, down : down + height, across : across + width], _PATCH)

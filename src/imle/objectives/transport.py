@@ -69,7 +69,7 @@ class Neighbours(nn.Module):
         points = normalize(points - self.centre)
         with torch.no_grad():
             worth = torch.addmm(-self.prices, points, self.real.T)
-            if labels is not None:
+            if labels is not None and self.labels is not None:
                 worth = worth.where(labels[:, None] == self.labels, worth - 4)
             chosen = worth.max(1).indices
             demand = torch.zeros_like(self.prices).index_add_(0, chosen, points.new_ones(len(points)) / len(points))
