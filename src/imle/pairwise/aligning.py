@@ -12,7 +12,7 @@ from imle.pairwise.search import Indexable, nearest
 
 _REACH = 8  # a shift is at most a side over this
 _SIDE, _FREQUENCIES = 32, 5  # of an image where it is described, and how many are kept each way
-_COMPARED_VALUES, _FEWEST_CANDIDATES, _PIECE_VALUES = 2**26, 2, 2**19
+_CANDIDATES, _PIECE_VALUES = 2, 2**19  # for each image, and as many for its mirror image
 
 
 def aligned(images: Tensor, sets: Sequence[Indexable], distances: Tensor) -> Tensor:
@@ -24,11 +24,9 @@ def aligned(images: Tensor, sets: Sequence[Indexable], distances: Tensor) -> Ten
     device, images, distances = images.device, images.cpu(), distances.cpu()
     step = max(1, _PIECE_VALUES // images[0].numel())
     spectra = [_spectra(part[at : at + step].cpu()) for part in sets for at in range(0, len(part), step)]
-    count = max(_FEWEST_CANDIDATES, _COMPARED_VALUES // (16 * images.numel()))
-    count = min(count, sum(map(len, sets)))
     moved = images.clone()
     for view in images, images.flip(3):
-        candidates = nearest(_spectra(view), torch.cat(spectra), k=count)[1]
+        candidates = nearest(_spectra(view), torch.cat(spectra), k=_CANDIDATES)[1]
         for rows in torch.arange(len(view)).split(step):
             for targets in (_gathered(sets, column) for column in candidates[rows].T):
                 shifted = _shifted_onto(view[rows], targets)
