@@ -141,3 +141,9 @@ def test_a_family_a_data_set_and_an_estimator_each_take_one_source_file_and_one_
         (tmp_path / "imle" / name).write_text(text)
     result = subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("group", ["codes", "tuning", "augmentation"])
+def test_none_undoes_an_experiments_settings_of_a_group(group):
+    assert compose("experiment=cifar10_best")[group]
+    assert not compose("experiment=cifar10_best", f"{group}=none")[group]

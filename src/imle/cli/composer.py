@@ -2,7 +2,7 @@
 
 import re
 from argparse import Action, ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -99,7 +99,7 @@ class Composer(ConfigLoaderImpl):
         ConfigStore.instance().store("job", OmegaConf.merge(recipe, inherited), "layer", "_global_")
         settings = (f"{key}={value}" for key, value in implied.settings.items() if key not in typed)
         config, _ = compose("layer=job", *settings, *values.values(), *budget_overrides(typed))
-        _tidy(config, implied.is_family)
+        _tidy(config, implied.is_family, typed)
         for section in REPLACEABLE:  # for the report's title
             option = config.hydra.runtime.choices[section]
             option = config[section]._target_ if section in replaced else names[section] if option == "init" else option
@@ -140,14 +140,15 @@ def _recipe(draft: DictConfig) -> Any:
     return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 
-def _tidy(config: DictConfig, is_family: bool) -> None:
+def _tidy(config: DictConfig, is_family: bool, typed: Collection[str]) -> None:
     """Leaves only what the job uses, under the names that its classes take."""
     with open_dict(config):
         for name in ("kind", "recipe", *(_OF_NETWORKS if is_family else ["intervals"])):
             config.pop(name, None)
         config.model.pop("recipe", None)
-        if not is_family and config.hydra.runtime.choices.tuning == "none" and "_target_" not in config.tuning:
-            config.tuning = {}  # an experiment's settings for it
+        for group, option in config.hydra.runtime.choices.items():
+            if option == "none" and config.get(group) and not any(name.startswith(f"{group}.") for name in typed):
+                config[group] = {}  # an experiment's settings for it
         fixed = config.model.pop("fixed", None) if is_family else None
         if fixed and _unresolved(fixed) != {"trials": None}:
             config.estimator.fixed = fixed

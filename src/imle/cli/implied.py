@@ -24,17 +24,17 @@ SELF_MADE: dict[str, dict[str, dict[str, str]]] = {
     "imle.models.NoiseCommittee": {"mmd": {"distance": "euclidean"}},
     "imle.models.Planner": {"imle": {"loss": "unsquared", "optimizer": "adamw"}, "mmd": {"optimizer": "adamw"}},
 }
-# Settings that only IMLE's matching and the plain generators take.
-_OF_IMLE = (
-    *("codes", "distance", "loss", "matcher", "rejection", "rematching", "tuning"),
+# Settings of IMLE's matching and of the plain generators, for which neither a chain nor an enlarger has a use.
+_OF_MATCHING = (
+    *("codes", "distance", "matcher", "rejection", "rematching", "tuning"),
     *(f"model.{name}" for name in ("latent_dim", "mapping_depth", "patch", "sphere")),
-    *(f"estimator.{name}" for name in ("pool_size", "matched", "candidates", "int8_pool", "matcher", "strays")),
+    *(f"estimator.{name}" for name in ("pool_size", "candidates", "int8_pool", "matcher", "strays")),
 )
-# Whoever sets one of these asks for a plain MLP, since a chain has no use for them.
-_OF_PLAIN = (
-    *({*_OF_IMLE} - {"loss", "estimator.matched"}),
+_NOT_OF_ENLARGERS = (*_OF_MATCHING, "loss", "estimator.matched")
+_NOT_OF_CHAINS = (
+    *_OF_MATCHING,
     *("condition", "loss.penalty", "loss.scale", "loss.every_stage"),
-    *("model.latent_dim", "model.images_only", "model._target_", "estimator._target_"),
+    *("model.images_only", "model._target_", "estimator._target_"),
 )
 
 
@@ -98,7 +98,7 @@ def _in_place_of_mlp(
     draft: DictConfig, chosen: Mapping[str, Any], typed: Mapping[str, str], replaced: Collection[str]
 ) -> str:
     """A chain for tables and points, and a committee if they have inputs."""
-    is_set = any(name in _OF_PLAIN or name.partition(".")[0] in _OF_PLAIN for name in typed)
+    is_set = _sets_any(typed, _NOT_OF_CHAINS)
     is_set |= typed.get("loss", "soft_minimum") != "soft_minimum" or typed.get("model.width", "").startswith("[")
     estimator = typed.get("estimator")
     if is_set or chosen["experiment"] or chosen["data"] == "episodes" or {"model", "estimator"} & {*replaced}:
@@ -115,6 +115,11 @@ def _in_place_of_mlp(
     return "noise_committee" if estimator == "mmd" or is_wide else "committee"
 
 
+def _sets_any(typed: Collection[str], names: Collection[str]) -> bool:
+    """A group's name stands for all its settings."""
+    return any(name in names or name.partition(".")[0] in names for name in typed)
+
+
 def _check_exists(path: str) -> None:
     """Before anything slow is loaded."""
     if not Path(path).expanduser().exists():
@@ -124,7 +129,7 @@ def _check_exists(path: str) -> None:
 def _for_folder(draft: DictConfig, typed: Collection[str]) -> Implied:
     is_archive = str(draft.data.get("path")).lower().endswith(".npz")
     is_small = draft.hydra.runtime.choices["condition"] == "low_resolution"
-    if is_small and not any(name in _OF_IMLE or name.partition(".")[0] in _OF_IMLE for name in typed):
+    if is_small and not _sets_any(typed, _NOT_OF_ENLARGERS):
         return Implied({"experiment": "super_resolution", "estimator": "features"})
     if is_small or draft.data.get("conditions") or (is_archive and _look(draft, "given")):
         return Implied({"experiment": "image_to_image", "estimator": "imle"})
