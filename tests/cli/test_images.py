@@ -5,7 +5,9 @@ import torch
 from PIL import Image
 
 import imle
+import imle.cli.train
 from imle.cli import evaluate, export, sample
+from imle.metrics.evaluation import Evaluation
 from imle.runs.folder import RunFolder
 
 SMALL = "data=folder", "data.size=16", "model.width=16", "evaluation.samples=20"
@@ -82,8 +84,23 @@ def test_a_run_that_comes_to_copy_ends_on_weights_that_do_not(train, tmp_path):
         return imle.nearest(examples, imle.load(run.path, checkpoint).sample(500, 0))[0].median()
 
     kept = min(map(nearest_copy, ("last", "best")))
-    run.refused_file.replace(run.checkpoint("last"))
+    run.checkpoint("refused/last").replace(run.checkpoint("last"))
     assert nearest_copy("last") < kept / 10
+
+
+def test_a_start_that_copies_is_set_aside_and_the_run_still_resumes(
+    train, command, photos, tiny_network, tmp_path, monkeypatch
+):
+    verdicts = iter(
+        [0.0, 1.0, 0.0]
+    )  # of the last weights, which are also the best, then the untuned, then the new last
+    monkeypatch.setattr(Evaluation, "copying", lambda *_: {"near_copies": next(verdicts, 0.0)})
+    steps = "tuning.steps=2", "validations=1", "trainer.max_epochs=2", *briefly("tuning", tiny_network)
+    run = RunFolder(train(tmp_path / "run", *SMALL, f"data.path={photos}", *steps))
+    assert not run.checkpoint("untuned").exists()
+    assert run.checkpoint("refused/untuned").exists()
+    command(imle.cli.train.main, f"resume={run.path}", "trainer.max_epochs=3")
+    assert run.read_scores()["epochs"] == 3
 
 
 def test_a_model_is_not_scored_in_the_features_that_it_trained_on(train, command, photos, tiny_network, tmp_path):

@@ -98,7 +98,8 @@ class Fits:
         is_new = isinstance(model, CodeSpace) and not model.has_prior
         for index, fit in enumerate(fits):
             left, is_last = budget.after(done.used), fit is fits[-1]
-            if is_last or not (self.is_resuming and self.folder.checkpoint(fit.checkpoint).exists()):
+            result = self.folder.result_of(fit.checkpoint)
+            if is_last or not (self.is_resuming and self.folder.checkpoint(result).exists()):
                 data, stage = self._stage(model, fit.estimator, fits[0].estimator, is_new)
                 share = fit.share / sum(later.share for later in fits[index:])
                 own = left if is_last else left.part(share, len(fits) - index)
@@ -106,7 +107,7 @@ class Fits:
             if is_last and not self.is_first:
                 break
             # From the file, since spawned processes keep everything else to themselves.
-            stored = self.folder.read_checkpoint(fit.checkpoint)
+            stored = self.folder.read_checkpoint(result)
             restore_weights(model, stored["state_dict"])
             if isinstance(fit.estimator, Autoencoder):
                 restore_weights(fit.estimator.encoder, stored["training"]["weights"], "encoder.")

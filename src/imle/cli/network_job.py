@@ -182,7 +182,7 @@ def _check_resumable(folder: RunFolder, plan: list[Fit], budget: Budget) -> None
         index = [type(fit.estimator).__name__ for fit in plan].index(stored["training"]["estimator"])
         if _shapes(plan[index].estimator.state_dict()) != _shapes(stored["training"]["weights"]):
             raise KeyError("weights")
-        for checkpoint in *(folder.read_checkpoint(fit.checkpoint) for fit in plan[:index]), stored:
+        for checkpoint in *(folder.read_checkpoint(folder.result_of(fit.checkpoint)) for fit in plan[:index]), stored:
             used += Done.of(checkpoint).used
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} does not hold the training state of the model that config.yaml describes") from error

@@ -47,7 +47,6 @@ class RunFolder:
         self.summary_file = self.path / "summary.txt"
         self.figures = self.path / "figures"
         self.snapshots_file = self.figures / "progress.pt"
-        self.refused_file = self.path / "refused.ckpt"  # weights that copy, apart from those that may be handed on
         self.callbacks = self.path / "callbacks"  # what the user's own write
         self.report = self.path / "report.html"
         self.rows_file, self.posterior_file = self.path / "rows.csv", self.path / "posterior.csv"
@@ -55,6 +54,12 @@ class RunFolder:
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.ckpt"
+
+    def result_of(self, fit: str) -> str:
+        """The checkpoint that a fit left under this name, or under another if the copying check has set it aside."""
+        return (
+            fit if self.checkpoint(fit).exists() or not self.checkpoint(f"refused/{fit}").exists() else f"refused/{fit}"
+        )
 
     def check_unused(self) -> None:
         if self.config_file.exists() and self.checkpoint("last").parent.exists():
