@@ -72,3 +72,9 @@ def test_a_seed_gives_the_same_samples_however_many_are_drawn():
     assert not torch.equal(sampler.sample(7), sampler.sample(7))
     assert len(many.unique(dim=0)) == 1500
     assert sampler.model.training
+
+
+def test_the_first_samples_of_gmmn_vary():
+    """Its hidden layers keep the latent's mean square, where torch's would leave under a hundredth of it."""
+    model = build(compose("data=mnist", "model=gmmn", "estimator=mmd")["model"], "model", shape=(1, 28, 28))
+    assert model.hidden(torch.randn(500, 10)).var(0).mean() > 0.1

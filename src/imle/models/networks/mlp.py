@@ -14,7 +14,10 @@ from imle.models.networks.generator import Generator, is_image, mean_logit, requ
 
 
 class MLP(Generator):
-    """`depth` ReLU layers of one `width`, or of a list. Images end in a sigmoid, other data in their own units."""
+    """`depth` ReLU layers of one `width`, or of a list. Images end in a sigmoid, other data in their own units.
+
+    With `he_init` the layers start as in He et al. (2015), so that even a deep network's first samples vary.
+    """
 
     offset: Tensor
     scale: Tensor
@@ -27,6 +30,7 @@ class MLP(Generator):
         depth: PositiveInt = 2,
         images_only: bool = False,
         condition: Condition | None = None,
+        he_init: bool = False,
     ) -> None:
         latent_dim = latent_dim or min(16, math.prod(shape))
         super().__init__(shape, latent_dim, condition)
@@ -37,7 +41,10 @@ class MLP(Generator):
             raise UserError(f"depth is {depth}, but {len(widths)} widths are listed")
         self.hidden = nn.Sequential()
         for inputs, outputs in pairwise([self.input_dim, *widths]):
-            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
+            self.hidden.extend([layer := nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
+            if he_init:
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
         self.output = nn.Linear(widths[-1], math.prod(shape))
         if not is_image(shape):
             self.register_buffer("offset", torch.zeros(self.shape))
