@@ -9,6 +9,7 @@ resolution: 64  # pixels: the network sees smaller images enlarged
 remembered: 3000  # examples, or views of them
 places: 1.0  # the weight of the pull on each place
 wholes: 1.0  # and on each whole sample
+faithfulness: 4.0  # of the energy score that ties a sample to its own example, for a model that is given a tensor
 steps: 25  # per epoch
 batch_size: ${cpu_or_gpu:16,128}
 warmup_steps: 20

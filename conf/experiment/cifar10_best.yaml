@@ -21,6 +21,7 @@ codes:
 tuning:
   share: 0.5
   remembered: 4000
+  places: 3.0
 validations: 3
 trainer:
   max_epochs: null

@@ -23,6 +23,7 @@ tuning:
   share: 0.2
   lr: 2e-4
   remembered: 32000
+  places: 3.0
   steps: 500
   average: 0.999
 trainer:

@@ -8,6 +8,7 @@ resolution: 64
 remembered: 3000
 places: 1.0
 wholes: 1.0
+faithfulness: 4.0
 steps: 25
 batch_size: ${cpu_or_gpu:16,128}
 average: 0.98

@@ -22,7 +22,7 @@ from imle.training.rounds import READING
 _ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
 _OF_PATCHES, _OF_DEEPEST = 0.5, 2.4  # weights of the moments. Each earlier stage has half of the next one's
 _PATCH_FLOOR, _STAGE_FLOOR = 1e-3, 0.05
-_MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 6000, 128
+_MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 20_000, 128
 _PIECE_PIXELS, _REMEMBERED_PIXELS, _FEWEST_REMEMBERED = 2**17, 2**25, 64
 _GRADIENT_NORM = 0.01
 
@@ -32,7 +32,7 @@ class FeatureMatching(Estimator):
 
     In every layer it minimises the Fréchet distance between all places of the samples and all of the examples. In
     the deepest, it also pulls each place, and each whole sample, to a like one of the examples. A model that is given
-    a tensor draws twice for each example, and takes their energy score in every layer in place of that last pull.
+    a tensor draws twice for each example, and adds the energy score of their pixels.
 
     Args:
         network: a convolutional model of transformers, by its name on Hugging Face or its folder.
@@ -41,6 +41,7 @@ class FeatureMatching(Estimator):
         remembered: the examples, or views of them, whose features are taken first. Fewer of large images.
         places: the weight of the pull on places.
         wholes: and on whole samples. It spreads them over the data.
+        faithfulness: the weight of that energy score. Less gives sharper objects, and ranges that are too narrow.
 
     The other arguments are as for `IMLE`.
     """
@@ -57,6 +58,7 @@ class FeatureMatching(Estimator):
         remembered: PositiveInt = 3000,
         places: NonNegativeFloat = 1.0,
         wholes: NonNegativeFloat = 1.0,
+        faithfulness: NonNegativeFloat = 4.0,
         steps: PositiveInt = 25,
         batch_size: PositiveInt = 16,
         optimizer: OptimizerFactory = _ADAM,
@@ -67,7 +69,7 @@ class FeatureMatching(Estimator):
     ) -> None:
         super().__init__(generator, steps, batch_size, optimizer, warmup_steps, average, latent_dim, seed)
         self.features = LocalFeatures(network, stages, resolution)
-        self.remembered, self.places, self.wholes = remembered, places, wholes
+        self.remembered, self.places, self.wholes, self.faithfulness = remembered, places, wholes, faithfulness
         self.weights = [_OF_PATCHES] * len(SHRINKINGS) + [_OF_DEEPEST / 2**back for back in range(stages, -1, -1)]
         # No submodules: they come from the data, and a checkpoint holds only what they learn from the samples.
         self.moments: list[Moments] = []
@@ -81,23 +83,20 @@ class FeatureMatching(Estimator):
         latents = torch.stack([ranks.share(self.network.latents(size, self.rng)) for _ in range(draws)])
         model = self.fast_generator
         samples = model(latents[0]) if conditions is None else several(model, latents, conditions).flatten(0, 1)
-        layers, labels, total = self.features(samples, self.global_step), self._labels(conditions), draws * size
-        real = self.features(examples, self.global_step) if examples is not None and draws > 1 else None
+        jitter = torch.cat([ranks.share(_jitter(size, self.rng)) for _ in range(draws)])
+        layers, total = self.features(samples, self.global_step, jitter), draws * size
+        labels, (of_places, of_wholes) = self._labels(conditions), self.neighbours
         with torch.autocast(self.device.type, enabled=False):
-            maps = self._whitened(layers)
-            losses = [
-                term(points.flatten(0, 2), ranks.average, total * points.shape[1:3].numel())
-                for term, points in zip(self.moments, maps, strict=True)
-            ]
             places, owners = _some_places(layers[-1], labels, max(1, _MATCHED_PLACES // total), self.rng)
-            of_places, of_wholes = self.neighbours
-            pull = self.places * of_places(places, owners, ranks.average, total * len(places) // len(samples))
-            if real is None:
-                pull += self.wholes * of_wholes(_wholes(layers[-1]), labels, ranks.average, size)
-            else:
-                scores = map(_energy, maps, self._whitened(real), strict=True)
-                losses = [loss + self.wholes * score for loss, score in zip(losses, scores, strict=True)]
-            return pull + sum(weight * loss for weight, loss in zip(self.weights, losses, strict=True))
+            loss = self.places * of_places(places, owners, ranks.average, total * len(places) // len(samples))
+            loss += self.wholes * of_wholes(_wholes(layers[-1]), labels, ranks.average, total)
+            for weight, term, maps in zip(self.weights, self.moments, layers, strict=True):
+                loss += weight * term(maps.flatten(0, 2), ranks.average, total * maps.shape[1:3].numel())
+            return (
+                loss + self.faithfulness * _energy(samples.float(), examples)
+                if examples is not None and draws > 1
+                else loss
+            )
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Every gradient gets one length, or a rare wild sample would throw the model into saturation."""
@@ -114,7 +113,7 @@ class FeatureMatching(Estimator):
         rng, measured, kept = seeded(self.seed, READING, device=self.device), [], []
         for offset, (examples, labels) in enumerate(self._views(count)):
             with self.round.autocast():
-                maps = self.features(examples, offset)
+                maps = self.features(examples, offset, _jitter(len(examples), rng))
             measured.append([_some_places(layer, None, -(-_MEASURED_PLACES // count), rng)[0] for layer in maps])
             kept.append((*_some_places(maps[-1], labels, -(-_KEPT_PLACES // count), rng), _wholes(maps[-1]), labels))
         floors = [_PATCH_FLOOR] * len(SHRINKINGS) + [_STAGE_FLOOR] * (self.features.stages + 1)
@@ -133,9 +132,6 @@ class FeatureMatching(Estimator):
         super().restore(state)
         for term, stored in zip((*self.moments, *self.neighbours), state["terms"], strict=True):
             term.load_state_dict(stored)
-
-    def _whitened(self, layers: list[Tensor]) -> list[Tensor]:
-        return [term.whitened(layer) for term, layer in zip(self.moments, layers, strict=True)]
 
     def _views(self, count: int) -> Iterator[tuple[Tensor, Tensor | None]]:
         """So many examples and their labels, a piece at a time. Few examples come again, in other views."""
@@ -156,13 +152,17 @@ def _some_places(maps: Tensor, labels: Tensor | None, count: int, rng: torch.Gen
     return places.flatten(0, 1), None if labels is None else labels[:, None].expand(places.shape[:2]).flatten()
 
 
+def _jitter(count: int, rng: torch.Generator) -> Tensor:
+    return torch.rand(count, 2, 2, generator=rng, device=rng.device)
+
+
 def _wholes(maps: Tensor) -> Tensor:
     """Each map over 3 x 3 regions."""
     return adaptive_avg_pool2d(maps.permute(0, 3, 1, 2), 3).permute(0, 2, 3, 1).flatten(1)
 
 
 def _energy(draws: Tensor, real: Tensor) -> Tensor:
-    """The energy score of each example's maps against those of its own draws, in root mean squares."""
+    """The energy score of each example against its own draws, in root mean squares."""
     draws, real = draws.flatten(1).unflatten(0, (-1, len(real))), real.flatten(1)
     return kernel_scores(draws, real).mean() / real.shape[1] ** 0.5
 

@@ -9,7 +9,6 @@ from torch.nn.functional import interpolate, pad
 
 from imle.errors import UserError
 from imle.memory import is_out_of_memory
-from imle.models.networks.generator import is_image
 from imle.models.networks.pretrained import Pretrained
 from imle.models.sampling import ACTIVATION_VALUES, seeded
 from imle.objectives.distances import Distance
@@ -40,13 +39,11 @@ class Perceptual(Distance):
         self.resolution, self.width = resolution, width
         # In a tuple it is no submodule, so it stays in eval mode and out of checkpoints and DDP.
         self._frozen = (Pretrained(network, setting="distance.network"),)
-        if stages > (available := len(self._frozen[0].stages)):
-            raise UserError(f"distance.stages={stages}, but {network} has {available}")
+        self._frozen[0].check_stages(stages, "distance.stages")
 
     @torch.no_grad()
     def calibrate(self, examples: Tensor) -> None:
-        if not is_image(examples.shape[1:]) or examples.shape[1] not in (1, 3):
-            raise UserError(f"a perceptual distance is for grey or colour images, not {tuple(examples.shape[1:])}")
+        self._frozen[0].check_shape(examples.shape[1:])
         self._frozen[0].to(examples.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         try:
             values = sum(part.numel() for part in self._parts(examples[:1]))

@@ -34,11 +34,9 @@ class Moments(nn.Module):
         self.register_buffer("mean", torch.zeros_like(self.centre))
         self.register_buffer("square", torch.eye(len(axes), device=real.device) - self.noise)
 
-    def whitened(self, features: Tensor) -> Tensor:
-        return (features - self.centre) @ self.whitening
-
-    def forward(self, points: Tensor, pooled: Callable[[Tensor], Tensor], count: int) -> Tensor:
-        """For `whitened` points. `pooled` averages over the devices, which have `count` of them together."""
+    def forward(self, features: Tensor, pooled: Callable[[Tensor], Tensor], count: int) -> Tensor:
+        """`pooled` averages over the devices, which have `count` rows of features together."""
+        points = (features - self.centre) @ self.whitening
         with torch.no_grad():
             share = min(0.5, count / (_ROWS_A_VALUE * len(self.mean)))
             self.mean.lerp_(pooled(points.mean(0)), share)

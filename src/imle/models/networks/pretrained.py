@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class Pretrained(nn.Module):
         self, name: str, resolution: int | None = None, setting: str = "features", resize: Resize = _bicubic
     ) -> None:
         super().__init__()
-        self.resize = resize
+        self.name, self.resize = name, resize
         import transformers
 
         transformers.logging.set_verbosity_error()
@@ -98,6 +98,14 @@ class Pretrained(nn.Module):
     def stages(self) -> nn.ModuleList:
         """A convolutional network's stages, or a transformer's layers."""
         return next((module for module in self.model.modules() if isinstance(module, nn.ModuleList)), nn.ModuleList())
+
+    def check_stages(self, count: int, setting: str) -> None:
+        if count > len(self.stages):
+            raise UserError(f"{setting}={count}, but {self.name} has {len(self.stages)}")
+
+    def check_shape(self, shape: Sequence[int]) -> None:
+        if len(shape) != 3 or shape[0] not in (1, 3):
+            raise UserError(f"{self.name} is for grey or colour images, not for shape {tuple(shape)}")
 
     def activations(self, images: Tensor, count: int) -> list[Tensor]:
         """What enters the first stage and what leaves each of the first `count`. The others are not run."""
