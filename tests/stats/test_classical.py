@@ -17,6 +17,13 @@ def test_ks_minimises_scipys_statistic():
     assert KSEstimator(**UNIT).fit(X).params_["loc"] == pytest.approx(grid[np.argmin(distances)], abs=0.006)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_ks_distance_of_many_values_is_scipys(seed):
+    rng = np.random.default_rng(seed)
+    fit, x = KSEstimator().fit(X), rng.standard_t(3 + seed**2, 3000 + 1111 * seed) + 2
+    assert -fit.score(x) == pytest.approx(stats.kstest(x, stats.norm(**fit.params_).cdf).statistic, abs=1e-12)
+
+
 def test_yatracos_on_a_location_whose_sets_are_half_lines():
     cuts = np.add.outer(GRID, GRID)[np.triu_indices(len(GRID), 1)] / 2
     losses = np.abs(stats.norm.cdf(cuts - GRID[:, None]) - (X[:, None] < cuts).mean(0)).max(1)

@@ -41,6 +41,7 @@ _SCIPY: dict[type[Family], tuple[Any, Callable[..., tuple[Any, ...]]]] = {
     models.Geometric: (stats.geom, lambda p: (p, -1)),
 }
 _MOST_KEPT = 2**25  # comparisons, for all of a bootstrap's draws
+_RUNS = 500  # of the sorted values, at whose ends a Kolmogorov-Smirnov distance is first taken
 _CELLS = 512  # of the line, whose unions are Yatracos' sets
 _MOST_VALUES = 2000  # for ρ. With more, the middles of equal runs stand for them
 
@@ -84,9 +85,19 @@ class _ClassicalEstimator(FamilyEstimator):
         return found.vector, found.loss
 
     def _distance(self, values: Values, x: np.ndarray, shares: np.ndarray) -> float:
-        reached = self._evaluate("cdf", values, x)
-        before = self._evaluate("cdf", values, np.ceil(x) - 1) if isinstance(self._family, Counts) else reached
-        distance = max(np.abs(shares[1:] - reached).max(), np.abs(shares[:-1] - before).max())
+        """Both functions rise, so the ends of a run of values bound every gap within it. Most runs are ruled out."""
+
+        def widest(at: np.ndarray) -> tuple[float, np.ndarray]:
+            reached = self._evaluate("cdf", values, x[at])
+            before = self._evaluate("cdf", values, np.ceil(x[at]) - 1) if isinstance(self._family, Counts) else reached
+            return max(np.abs(shares[at + 1] - reached).max(), np.abs(shares[at] - before).max()), reached
+
+        run = 1 + len(x) // _RUNS if len(x) > 4 * _RUNS else 1
+        distance, reached = widest(ends := np.r_[0 : len(x) - 1 : run, len(x) - 1])
+        if run > 1:
+            bounds = np.maximum(shares[ends[1:]] - reached[:-1], reached[1:] - shares[ends[:-1] + 1])
+            inner = (ends[:-1][bounds > distance, None] + np.arange(1, run)).clip(max=len(x) - 1)
+            distance = max(distance, widest(inner.ravel())[0]) if inner.size else distance
         return distance if np.isfinite(distance) else 2.0
 
     def _at(self, vector: np.ndarray) -> dict[str, float]:
