@@ -36,7 +36,7 @@ def test_classifier_features_separate_the_classes_and_are_trained_once(tmp_path,
 def test_real_datas_scores_are_kept_for_the_same_data_and_settings_only(tmp_path, monkeypatch):
     splits = digits()
     samples, other = splits.validation[:], replace(splits, train=splits.train.subset(slice(1, None)))
-    cases = [(splits, "test", 200), (splits, "validation", 200), (splits, "test", 100), (other, "test", 200)]
+    cases = [(splits, "test", 40), (splits, "validation", 40), (splits, "test", 20), (other, "test", 40)]
 
     def scores():
         return [Evaluation(data, split=split, features="values")(samples[:count]) for data, split, count in cases]

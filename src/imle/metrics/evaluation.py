@@ -23,11 +23,12 @@ from imle.metrics.published import DINOV2, SCORE_NAMES, distances_to, in_batches
 from imle.metrics.remembered import remembered
 from imle.metrics.scorer import Scorer
 from imle.models.sampling import Sampler
+from imle.pairwise.points import spread
 from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
 
 _MOST_REAL, _ENOUGH_UNSEEN, _FEWEST = 10_000, 1000, 4
-_FOR_COPYING = 5000  # samples, even of a smaller training set
+_FOR_COPYING = 5000  # samples, whatever the size of the training set. The score is then good to about 0.01
 _MOST_VALUES = 2**26  # in one set of examples
 _WORTH_KEEPING = 10**7  # pairs
 _DRAWS = 10  # for each input
@@ -108,7 +109,7 @@ class Evaluation:
     def copying(self, model: DataSampler) -> dict[str, float]:
         """The copying check alone, as `score_model` makes it."""
         points = self.schema.points(self._draw(model.encoded_as(self.schema))[1])
-        return _score([Copying(self.splits.train, self._unseen())], points)
+        return _copying(self.splits.train, self._unseen(), points)
 
     def __call__(self, samples: Tensor, more: Tensor | None = None) -> dict[str, float]:
         """`test/…` or `validation/…` for the samples, and `real/…` for as many real examples.
@@ -135,7 +136,7 @@ class Evaluation:
 
         def scored(points: Tensor, for_copying: Tensor, unseen: Split) -> dict[str, float]:
             in_features = _score(on_features, self.features(points), f"{self.features.name}/")
-            return _score(on_values, points) | in_features | _score([Copying(splits.train, unseen)], for_copying)
+            return _score(on_values, points) | in_features | _copying(splits.train, unseen, for_copying)
 
         def of_real() -> dict[str, float]:
             # Training examples copy by definition, so the other held-out split stands in for that score.
@@ -188,6 +189,11 @@ class Evaluation:
         for prefix, values in (self.split, sampler.draw(len(inputs), 0, inputs.given())), ("real", inputs[:]):
             scores |= _prefixed(prefix, _score(metrics, self.features(values.to(device)), f"{self.features.name}/"))
         return scores
+
+
+def _copying(train: Split, unseen: Split, samples: Tensor) -> dict[str, float]:
+    """Of some from all over, since the samples may be in order of their labels."""
+    return _score([Copying(train, unseen)], spread(samples, _FOR_COPYING))
 
 
 def _scoring_device(sampler: Sampler) -> torch.device | str:

@@ -11,6 +11,7 @@ from imle.pairwise.products import known_precision, product, rounding_of_sum
 from imle.pairwise.search import nearest
 
 _TILE_SCORES = {"cpu": 2**23, "cuda": 2**26}
+_CACHED_SCORES = 2**18  # the product wants large tiles, and the passes over it pieces that stay in a cache
 _TIE = 1e-9  # distances this close, relatively, differ by rounding only
 _LOG_ERROR = 0.005  # the most that float32's rounding may move a term of a `logsumexp`
 
@@ -79,7 +80,9 @@ def _blocks(x: Tensor, y: Tensor, dtype: torch.dtype) -> Iterator[tuple[slice, T
         return vectors
 
     right, step = lifted(y, 1, -1), max(32, _TILE_SCORES[x.device.type] // len(y))
+    piece = max(1, _CACHED_SCORES // len(y)) if x.is_cpu else step
     for start in range(0, len(x), step):
         with known_precision(x.device):
             squared = product(lifted(x[start : start + step], -2, -2), right)
-        yield slice(start, start + step), squared.clamp_min_(0)
+        for at in range(0, len(squared), piece):
+            yield slice(start + at, start + min(at + piece, step)), squared[at : at + piece].clamp_min_(0)
