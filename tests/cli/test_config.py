@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import imle.cli.train
+from imle.cli.stored import check_targets
 from imle.cli.train import compose
 from imle.runs.build import resolve
 
@@ -147,3 +148,10 @@ def test_a_family_a_data_set_and_an_estimator_each_take_one_source_file_and_one_
 def test_none_undoes_an_experiments_settings_of_a_group(group):
     assert compose("experiment=cifar10_best")[group]
     assert not compose("experiment=cifar10_best", f"{group}=none")[group]
+
+
+@pytest.mark.parametrize(
+    "preset", sorted(Path(__file__).parents[2].glob("conf/optimizer/*.yaml")), ids=lambda path: path.stem
+)
+def test_a_run_with_any_optimizer_of_ours_needs_no_trust(preset):
+    check_targets(yaml.safe_load(preset.read_text()), [])

@@ -11,6 +11,7 @@ from imle.runs.folder import RunFolder
 _OURS = ("imle.data", "imle.models", "imle.objectives", "imle.methods")
 _OF_TRAINING = ("estimator", "tuning", *PARTS, "optimizer", "trainer")
 _HARMLESS = (
+    "imle.training.muon.Muon",
     "imle.training.loggers.WeightsAndBiases",
     "imle.data.Augmentation",
     *(f"imle.stats.{name}" for name in ("MMDEstimator", "MMDBayes", "MMDPosteriorBootstrap")),
