@@ -16,7 +16,7 @@ tuning:
   batch_size: ${cpu_or_gpu:8,64}
 trainer:
   max_epochs: null
-  max_time: "00:00:04:10"
+  max_time: "00:00:03:50"
 recipe:
   imle:  # a blurred start that covers the data. From a fresh model, tuning can lose variety
     estimator:

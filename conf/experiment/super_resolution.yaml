@@ -6,6 +6,7 @@ defaults:
   - override /condition: low_resolution
   - override /model: enlarger
   - override /estimator: features
+  - override /optimizer: muon
 trainer:
   max_epochs: null
   max_time: "00:00:09:00"
@@ -14,5 +15,4 @@ recipe:
     estimator:
       places: 3.0
       wholes: 0.5
-      batch_size: ${cpu_or_gpu:8,64}
-    optimizer: {lr: 3e-3}
+      batch_size: ${cpu_or_gpu:6,64}

@@ -58,6 +58,9 @@ def test_super_resolution_of_a_folder_shrinks_back_to_its_input(train, command, 
     torch.testing.assert_close(torch.nn.functional.avg_pool2d(samples, 4), small.expand(3, -1, -1, -1))
     assert samples.std(0).mean() > 1e-3
     assert_exports(command, run, torch.rand(3, 3, 4, 4))
+    wider = imle.load(run)
+    wider.inner.spread = 2
+    assert wider.sample(3, 0, small).std(0).mean() > 1.3 * samples.std(0).mean()
 
 
 def test_few_labelled_images_give_new_ones_of_each_label_by_default(train, photos, tiny_network, tmp_path):

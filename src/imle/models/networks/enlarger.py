@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -29,16 +29,23 @@ class Enlarger(Generator):
     Args:
         width: channels at the input's size. Each doubling has fewer.
         depth: convolutions at that size, and as many at half of it.
+        spread: multiplies the noise, but not in training: more variety and wider ranges, less fidelity.
     """
 
     def __init__(
-        self, shape: Sequence[int], width: PositiveInt = 96, depth: PositiveInt = 2, condition: Condition | None = None
+        self,
+        shape: Sequence[int],
+        width: PositiveInt = 96,
+        depth: PositiveInt = 2,
+        spread: PositiveFloat = 1.0,
+        condition: Condition | None = None,
     ) -> None:
         if not (condition and is_image(condition.shape) and is_image(shape) and condition.shape[0] == shape[0]):
             raise UserError("an enlarger must be given the small image: add condition=low_resolution")
         channels, *sides = condition.shape
         super().__init__(shape, _NOISE * math.prod(sides), None)
-        self.condition, doublings = condition, max(1, math.ceil(math.log2(shape[1] / sides[0])))
+        self.condition, self.spread = condition, spread
+        doublings = max(1, math.ceil(math.log2(shape[1] / sides[0])))
         self.near = nn.Sequential(_layer(channels + _NOISE, width), *(_layer(width, width) for _ in range(depth - 1)))
         self.far = nn.Sequential(*(_layer(width, width, 1 + (layer == 0)) for layer in range(depth)))
         self.rise = nn.Sequential(_layer(width, width))
@@ -54,7 +61,7 @@ class Enlarger(Generator):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, latents: Tensor, conditions: Tensor) -> Tensor:
-        noise = 0.5 * latents.unflatten(1, (_NOISE, *conditions.shape[2:]))
+        noise = 0.5 * (1 if self.training else self.spread) * latents.unflatten(1, (_NOISE, *conditions.shape[2:]))
         near = self.near(torch.cat([4 * conditions - 2, noise], 1).contiguous(memory_format=torch.channels_last))
         features = self.rise(near + interpolate(self.far(near), near.shape[2:]))
         detail = _DETAIL * interpolate(self.output(features), self.shape[1:], mode="bilinear").float().contiguous()
