@@ -2,7 +2,7 @@
 
 import re
 from argparse import Action, ArgumentParser
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -140,14 +140,18 @@ def _recipe(draft: DictConfig) -> Any:
     return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 
-def _tidy(config: DictConfig, is_family: bool, typed: Collection[str]) -> None:
+def _tidy(config: DictConfig, is_family: bool, typed: Mapping[str, str]) -> None:
     """Leaves only what the job uses, under the names that its classes take."""
     with open_dict(config):
         for name in ("kind", "recipe", *(_OF_NETWORKS if is_family else ["intervals"])):
             config.pop(name, None)
         config.model.pop("recipe", None)
-        for group, option in config.hydra.runtime.choices.items():
-            if option == "none" and config.get(group) and not any(name.startswith(f"{group}.") for name in typed):
+        for group in GROUPS:
+            if (
+                typed.get(group) == "none"
+                and group in config
+                and not any(name.startswith(f"{group}.") for name in typed)
+            ):
                 config[group] = {}  # an experiment's settings for it
         fixed = config.model.pop("fixed", None) if is_family else None
         if fixed and _unresolved(fixed) != {"trials": None}:

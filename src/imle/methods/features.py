@@ -92,11 +92,9 @@ class FeatureMatching(Estimator):
             loss += self.wholes * of_wholes(_wholes(layers[-1]), labels, ranks.average, total)
             for weight, term, maps in zip(self.weights, self.moments, layers, strict=True):
                 loss += weight * term(maps.flatten(0, 2), ranks.average, total * maps.shape[1:3].numel())
-            return (
-                loss + self.faithfulness * _energy(samples.float(), examples)
-                if examples is not None and draws > 1
-                else loss
-            )
+            if examples is not None and self.network.has_own_conditions:
+                loss += self.faithfulness * _energy(samples.float(), examples)
+        return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Every gradient gets one length, or a rare wild sample would throw the model into saturation."""

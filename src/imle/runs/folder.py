@@ -57,9 +57,8 @@ class RunFolder:
 
     def result_of(self, fit: str) -> str:
         """The checkpoint that a fit left under this name, or under another if the copying check has set it aside."""
-        return (
-            fit if self.checkpoint(fit).exists() or not self.checkpoint(f"refused/{fit}").exists() else f"refused/{fit}"
-        )
+        is_refused = not self.checkpoint(fit).exists() and self.checkpoint(f"refused/{fit}").exists()
+        return f"refused/{fit}" if is_refused else fit
 
     def check_unused(self) -> None:
         if self.config_file.exists() and self.checkpoint("last").parent.exists():
