@@ -27,6 +27,7 @@ ARGUMENTS = {
     "folder": "photos",
     "predictions": "rows.csv --methods imle trees",
     "pusht": "pusht.csv",
+    "speckle": "mnist",
     "synthetic": "rows.csv rows.csv",
     "matching": "--run mnist",
 }

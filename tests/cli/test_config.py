@@ -4,10 +4,12 @@ import inspect
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
+from hydra.core.config_store import ConfigStore
 
 import imle.cli.train
 from imle.cli.stored import check_targets
@@ -155,3 +157,16 @@ def test_none_undoes_an_experiments_settings_of_a_group(group):
 )
 def test_a_run_with_any_optimizer_of_ours_needs_no_trust(preset):
     check_targets(yaml.safe_load(preset.read_text()), [])
+
+
+@pytest.mark.parametrize(
+    ("own", "left"),
+    [("", {}), ("augmentation: {_target_: imle.data.Augmentation}", {"_target_": "imle.data.Augmentation"})],
+)
+def test_none_means_the_same_in_a_preset(own, left):
+    chosen = [{"override /tuning": "none"}, {"override /codes": "none"}, {"override /augmentation": "none"}]
+    store = partial(ConfigStore.instance().store, group="experiment", package="_global_")
+    store("plain", {"defaults": ["cifar10_best", *chosen, "_self_"]})
+    store("on_plain", {"defaults": ["plain", "_self_"]} | (yaml.safe_load(own) or {}))
+    config = compose("experiment=on_plain")
+    assert (config["tuning"], config["codes"], config["augmentation"]) == ({}, {}, left)

@@ -84,9 +84,11 @@ class Composer(ConfigLoaderImpl):
             if key.startswith("data.") or key in ("model._target_", "estimator._target_")
         ]
 
+        def chosen() -> list[str]:
+            return [*of_hydra, *own_groups, *(f"{group}={option}" for group, option in choices.items())]
+
         def compose(*overrides: str) -> tuple[DictConfig, set[str]]:
-            chosen = [*of_hydra, *own_groups, *(f"{group}={option}" for group, option in choices.items())]
-            config = ConfigLoaderImpl.load_configuration(self, name, [*chosen, *overrides], RunMode.RUN)
+            config = ConfigLoaderImpl.load_configuration(self, name, [*chosen(), *overrides], RunMode.RUN)
             return config, drop_inherited(config, typed, self._preset)
 
         draft, replaced = compose(*early)
@@ -99,12 +101,30 @@ class Composer(ConfigLoaderImpl):
         ConfigStore.instance().store("job", OmegaConf.merge(recipe, inherited), "layer", "_global_")
         settings = (f"{key}={value}" for key, value in implied.settings.items() if key not in typed)
         config, _ = compose("layer=job", *settings, *values.values(), *budget_overrides(typed))
-        _tidy(config, implied.is_family, typed)
+        for group in GROUPS:
+            is_left_over = config.hydra.runtime.choices.get(group) == "none" and config.get(group)
+            if is_left_over and self._is_turned_off(group, typed, name, chosen()):
+                config[group] = {}
+        _tidy(config, implied.is_family)
         for section in REPLACEABLE:  # for the report's title
             option = config.hydra.runtime.choices[section]
             option = config[section]._target_ if section in replaced else names[section] if option == "init" else option
             config.hydra.runtime.choices[section] = option.rpartition("/")[2]
         return config
+
+    def _is_turned_off(self, group: str, typed: Mapping[str, str], name: str, chosen: list[str]) -> bool:
+        """Whether `none` is the last word on a group, which undoes the settings of the presets before it."""
+        if any(key.startswith(f"{group}.") for key in typed):
+            return False
+        if group in typed:
+            return True
+        for default in reversed(self.compute_defaults_list(name, chosen, RunMode.RUN).defaults):
+            preset: Any = self.repository.load_config(str(default.config_path))
+            if default.package == "" and group in preset.config:
+                return False
+            if any(entry.is_override() and entry.group == f"/{group}" for entry in preset.defaults_list):
+                return True
+        return False
 
     def _preset(self, path: str) -> dict[str, Any]:
         found = self.repository.load_config(path)
@@ -140,19 +160,12 @@ def _recipe(draft: DictConfig) -> Any:
     return OmegaConf.merge({}, *((recipe or {}).get(name, {}) for recipe in recipes))
 
 
-def _tidy(config: DictConfig, is_family: bool, typed: Mapping[str, str]) -> None:
+def _tidy(config: DictConfig, is_family: bool) -> None:
     """Leaves only what the job uses, under the names that its classes take."""
     with open_dict(config):
         for name in ("kind", "recipe", *(_OF_NETWORKS if is_family else ["intervals"])):
             config.pop(name, None)
         config.model.pop("recipe", None)
-        for group in GROUPS:
-            if (
-                typed.get(group) == "none"
-                and group in config
-                and not any(name.startswith(f"{group}.") for name in typed)
-            ):
-                config[group] = {}  # an experiment's settings for it
         fixed = config.model.pop("fixed", None) if is_family else None
         if fixed and _unresolved(fixed) != {"trials": None}:
             config.estimator.fixed = fixed

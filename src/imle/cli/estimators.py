@@ -14,6 +14,7 @@ from imle.cli.config import PARTS
 from imle.data.splits import Splits
 from imle.errors import UserError
 from imle.methods.autoencoder import Autoencoder
+from imle.methods.features import ADAM
 from imle.methods.variants import Share
 from imle.models.networks.code_space import CodeSpace
 from imle.models.networks.generator import calibrate
@@ -76,9 +77,8 @@ def build_estimators(config: dict[str, Any], model: nn.Module) -> list[Estimator
 
 def _tuner(settings: dict[str, Any], model: nn.Module, seed: int) -> Estimator:
     own = call(Tuning, {name: settings.get(name) for name in ("share", "lr")}, "tuning")
-    adam = partial(torch.optim.Adam, lr=own.lr, betas=(0.5, 0.99))
     others = {name: settings[name] for name in settings.keys() - vars(own)}
-    return build(others, "tuning", model, optimizer=adam, seed=seed)
+    return build(others, "tuning", model, optimizer=partial(ADAM, lr=own.lr), seed=seed)
 
 
 def build_callbacks(config: dict[str, Any]) -> list[lightning.Callback]:

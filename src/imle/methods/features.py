@@ -19,7 +19,7 @@ from imle.objectives.transport import Moments, Neighbours
 from imle.training.estimator import Estimator, OptimizerFactory
 from imle.training.rounds import READING
 
-_ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
+ADAM = partial(torch.optim.Adam, lr=1e-3, betas=(0.5, 0.99))
 _OF_PATCHES, _OF_DEEPEST = 0.5, 2.4  # weights of the moments. Each earlier stage has half of the next one's
 _PATCH_FLOOR, _STAGE_FLOOR = 1e-3, 0.05
 _MEASURED_PLACES, _KEPT_PLACES, _MATCHED_PLACES = 48_000, 20_000, 128
@@ -61,7 +61,7 @@ class FeatureMatching(Estimator):
         faithfulness: NonNegativeFloat = 4.0,
         steps: PositiveInt = 25,
         batch_size: PositiveInt = 16,
-        optimizer: OptimizerFactory = _ADAM,
+        optimizer: OptimizerFactory = ADAM,
         warmup_steps: NonNegativeInt = 20,
         average: Share | None = 0.98,
         latent_dim: PositiveInt | None = None,
@@ -99,9 +99,7 @@ class FeatureMatching(Estimator):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Every gradient gets one length, or a rare wild sample would throw the model into saturation."""
         if not getattr(self.trainer.precision_plugin, "scaler", None):  # which may not have undone its scaling yet
-            gradients = [weight.grad for weight in self.generator.parameters() if weight.grad is not None]
-            length = torch.stack([gradient.norm() for gradient in gradients]).norm()
-            torch._foreach_mul_(gradients, _GRADIENT_NORM / length.clamp_min(_GRADIENT_NORM))
+            nn.utils.clip_grad_norm_(self.generator.parameters(), _GRADIENT_NORM)
 
     @torch.no_grad()
     def prepare(self) -> None:

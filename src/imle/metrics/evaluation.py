@@ -23,7 +23,6 @@ from imle.metrics.published import DINOV2, SCORE_NAMES, distances_to, in_batches
 from imle.metrics.remembered import remembered
 from imle.metrics.scorer import Scorer
 from imle.models.sampling import Sampler
-from imle.pairwise.points import spread
 from imle.runs.forecasts import Forecasts
 from imle.runs.sampler import DataSampler
 
@@ -193,7 +192,7 @@ class Evaluation:
 
 def _copying(train: Split, unseen: Split, samples: Tensor) -> dict[str, float]:
     """Of some from all over, since the samples may be in order of their labels."""
-    return _score([Copying(train, unseen)], spread(samples, _FOR_COPYING))
+    return _score([Copying(train, unseen)], Split(samples).at_most(_FOR_COPYING)[:])
 
 
 def _scoring_device(sampler: Sampler) -> torch.device | str:

@@ -9,7 +9,7 @@ from torch import Tensor
 from imle.data.splits import digest_of
 from imle.files import cache_folder, replacing
 
-_RECIPE = 3  # part of the cache's key: raise it with any change to a score
+_RECIPE = 4  # part of the cache's key: raise it with any change to a score
 
 
 def remembered(settings: object, data: Sequence[Tensor], compute: Callable[[], dict[str, float]]) -> dict[str, float]:
