@@ -52,8 +52,11 @@ def best_sigma(validation: Tensor, samples: Tensor) -> float:
     # At the optimum, d·σ² is a weighted mean of squared distances: at least the nearest, at most the average.
     offset = (validation.mean(0) - samples.mean(0)).square()
     high = (validation.var(0, correction=0) + samples.var(0, correction=0) + offset).mean().sqrt().item() or 1.0
-    low = math.sqrt(nearest(validation, samples)[0].mean().item() / validation.shape[1])
-    low = 0.97 * max(low, 1e-4 * high)
+    least = nearest(validation, samples)[0].mean().item() / validation.shape[1]
+    low = 0.97 * max(math.sqrt(least), 1e-4 * high)
     # In many dimensions the optimum is close to the lower end, so the grid is finest there.
     grid = sorted({float(f"{low * (high / low) ** (step / 31) ** 2:.2g}") for step in range(32)})
+    # A mean of m terms lies between the greatest and an m-th of that, which rules most of the grid out.
+    bounds = {sigma: -validation.shape[1] * (least / (2 * sigma**2) + math.log(sigma)) for sigma in grid}
+    grid = [sigma for sigma in grid if bounds[sigma] >= max(bounds.values()) - math.log(len(samples))]
     return grid[int(log_density(validation, samples, grid).mean(0).argmax())]

@@ -5,16 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from imle.models.families.family import Params
-from imle.models.families.regression import Linear, Regression
+from imle.models.families.regression import Linear, PoissonRegression, Regression
 from imle.objectives.kernels import Kernel
+from imle.objectives.lattice import Lattice
 from imle.objectives.mmd import MASS, expected_kernel
 
 _FEWEST_NODES, _MOST_NODES = 32, 256
 _LATTICE = 8  # points in a unit of η
-_STENCIL = torch.arange(-2.0, 4.0, dtype=torch.float64)
-_LAGRANGE = torch.linalg.inv(_STENCIL[:, None] ** torch.arange(len(_STENCIL)))
+_MANY_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,27 @@ class ConditionalMMD:
         """E k(Y,y)"""
         if self.has_closed_form:
             return self._closed_form(y - eta, params["scale"].square())
-        values, weights = self._nodes(params, eta)
+        is_tabulated = isinstance(self.model, PoissonRegression) and len(y) >= _MANY_ROWS
+        if is_tabulated and (found := self._affinity_of_counts(params, eta, y)) is not None:
+            return found
+        return self._closeness_to(y, *self._nodes(params, eta))
+
+    def _affinity_of_counts(self, params: Params, eta: Tensor, y: Tensor) -> Tensor | None:
+        """Rows of one count share a lattice, unless that takes more sums than they do.
+
+        It is even in η for small means, and in their root for large ones, where a count pins η down more closely.
+        """
+        unit = max(1, min(self.kernel.bandwidths) / 2) if self.is_stabilised else 1
+        counts, kinds = y.unique(return_inverse=True)
+        roots = self.model.mean(eta.nan_to_num()).sqrt() / unit
+        lattice = Lattice(2 * _LATTICE * (roots + (-(-roots).expm1()).log()), kinds)
+        if len(lattice.places) > len(y):
+            return None
+        places, place = lattice.places.unique(return_inverse=True)
+        values, weights = self._nodes(params, 2 * (unit * softplus(places / (2 * _LATTICE), threshold=40)).log())
+        return lattice.interpolate(self._closeness_to(counts[lattice.groups], values[place], weights[place]))
+
+    def _closeness_to(self, y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
         return (self._kernel(values - self._warp(y)[:, None]) * weights).sum(1)
 
     def _between(self, params: Params, eta: Tensor, other: Tensor) -> Tensor:
@@ -84,14 +105,8 @@ class ConditionalMMD:
             return self._between(params, eta.new_zeros(1), eta.new_zeros(1))
         if self.nodes <= 2 or self.model.varies_by_row:
             return self._between(params, eta, eta)
-        position = _LATTICE * eta.nan_to_num().clamp(-200, 200)
-        cells, cell = position.detach().floor().unique(return_inverse=True)
-        knots, knot = (cells[:, None] + _STENCIL).unique(return_inverse=True)
-        polynomials = self._between(params, knots / _LATTICE, knots / _LATTICE)[knot] @ _LAGRANGE.T
-        offset, value = position - cells[cell], torch.zeros_like(eta)
-        for coefficient in reversed(polynomials[cell].unbind(1)):
-            value = coefficient.addcmul(value, offset)
-        return value
+        lattice = Lattice(_LATTICE * eta.nan_to_num().clamp(-200, 200))
+        return lattice.interpolate(self._between(params, lattice.places / _LATTICE, lattice.places / _LATTICE))
 
     def _closed_form(self, means: Tensor, variance: Tensor) -> Tensor:
         terms = [
