@@ -14,3 +14,4 @@ depth: 3  # hidden layers
 # Its codes are then given the data's share, mean and covariance in each of some clusters:
 cells: 200  # at most
 spread: 1.0  # multiplies each cell's standard deviations: more variety, less fidelity
+contrast: 1.0  # for images: multiplies each pixel's log odds

@@ -14,7 +14,8 @@ codes:
   lr: 4e-3
   width: 192
   cells: 390
-  spread: 1.25
+  spread: 1.16
+  contrast: 1.12
 validations: 2
 trainer:
   max_epochs: null

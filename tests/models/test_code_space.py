@@ -56,3 +56,10 @@ def test_the_residual_generator_has_an_output_at_every_stage(shape, stages):
     pyramid = model.pyramid(latents)
     assert (len(pyramid), pyramid[-1].shape[1:]) == (stages, shape)
     torch.testing.assert_close(Sampler(model).decode(latents[:1]), pyramid[-1][:1])
+
+
+def test_contrast_multiplies_the_log_odds_of_each_pixel():
+    parts, latents = (MLP((4,), 2, 8), MLP((1, 5, 5), 4, 8), Cells(4, 2, 1, None)), torch.randn(9, 6)
+    plain, sharper = CodeSpace(*parts), CodeSpace(*parts, contrast=1.5)
+    torch.testing.assert_close(sharper(latents).logit(), 1.5 * plain(latents).logit())
+    assert sharper.with_decoder(parts[1]).with_prior(parts[0], torch.randn(100, 4), None).contrast == 1.5

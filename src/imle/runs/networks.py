@@ -33,6 +33,7 @@ class Codes:
     depth: PositiveInt
     cells: PositiveInt
     spread: PositiveFloat
+    contrast: Annotated[float, Field(ge=1, le=10)] = 1.0
 
 
 def build_network(
@@ -49,7 +50,8 @@ def build_network(
         return call(kind, settings, "model", **given, **({"condition": condition} if condition else {}))
     codes, decoder = call(Codes, code_settings, "codes"), call(kind, settings, "model", **given)
     prior = MLP((Sampler(decoder).latent_dim,), codes.latent_dim, codes.width, codes.depth, condition=condition)
-    return CodeSpace(prior, decoder, Cells(prior.shape[0], codes.cells, codes.spread, condition))
+    cells = Cells(prior.shape[0], codes.cells, codes.spread, condition)
+    return CodeSpace(prior, decoder, cells, codes.contrast if schema.is_image else 1)
 
 
 def frozen_networks(config: Mapping[str, Any]) -> list[str]:
