@@ -61,6 +61,9 @@ def simulate(params, n, rng):
 def fitted(kind, n):
     if kind is imle.Synthesizer:
         return kind().fit(table(n))
+    if kind is imle.Policy:
+        steps = table(n)[["a", "b", "real"]].assign(episode=np.arange(n) // 20)
+        return kind(max_epochs=kind().max_epochs // 10).fit(steps, "real")
     return kind().fit(*([table(n)["real"]] if kind is stats.MMDEstimator else [covariates(n), table(n)["real"]]))
 
 
@@ -93,6 +96,8 @@ CALLS = {
     "Predictor.fit": partial(fitted, imle.Predictor),
     "Predictor.predict": lambda n: fitted(imle.Predictor, n).predict(covariates(n)),
     "Predictor.predict_quantiles": lambda n: fitted(imle.Predictor, n).predict_quantiles(covariates(n), [0.05, 0.95]),
+    "Policy.fit, for a tenth of its epochs": partial(fitted, imle.Policy),
+    "Policy.plan, 1,000 times": lambda n: [fitted(imle.Policy, n).plan(np.zeros((2, 2))) for _ in range(1000)],
 }
 
 parser = command_line(__doc__)

@@ -78,10 +78,10 @@ class _ClassicalEstimator(FamilyEstimator):
         self._coordinates, steps = coordinates, _steps(self._x[:, 0].numpy())
         self._start = min(starts, key=lambda start: self._distance(self._at(start), *steps))
 
-    def _nearest(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+    def _nearest(self, x: np.ndarray, **simplex: Any) -> tuple[np.ndarray, float]:
         """The least Kolmogorov-Smirnov distance. As a maximum it has corners, so no gradient is used."""
         steps = _steps(x)
-        found = without_gradient(lambda at: self._distance(self._at(at), *steps), self._start)
+        found = without_gradient(lambda at: self._distance(self._at(at), *steps), self._start, **simplex)
         return found.vector, found.loss
 
     def _distance(self, values: Values, x: np.ndarray, shares: np.ndarray) -> float:
@@ -130,8 +130,15 @@ class KSEstimator(_ClassicalEstimator):
     ) -> None:
         self.model, self.fixed, self.draws, self.random_state = model, fixed, draws, random_state
 
+    def _place(self, coordinates: Coordinates, starts: list[np.ndarray]) -> None:
+        super()._place(coordinates, starts)
+        self._start = self._nearest(self._x[:, 0].numpy())[0]
+
     def _search(self, samples: Iterable[np.ndarray]) -> Iterator[Found]:
-        return ((self._at(vector), distance) for vector, distance in map(self._nearest, samples))
+        """A resample's minimum lies about a standard error from the data's, and is needed to a small part of that."""
+        error = len(self._x) ** -0.5
+        found = (self._nearest(x, sizes=[2 * error], tolerance=error / 30) for x in samples)
+        return ((self._at(vector), distance) for vector, distance in found)
 
 
 class _GridEstimator(_ClassicalEstimator):

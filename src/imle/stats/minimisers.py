@@ -64,11 +64,17 @@ def follow(objective: Objective, vector: np.ndarray, hessian: np.ndarray | None)
     return vector + length * axes @ found.vector
 
 
-def without_gradient(loss: Callable[[np.ndarray], float], start: np.ndarray) -> Descent:
-    """By Nelder and Mead's simplex, for a loss with corners. It can collapse in one, so a second starts there."""
-    for size in 0.3, 0.03:
+def without_gradient(
+    loss: Callable[[np.ndarray], float],
+    start: np.ndarray,
+    sizes: Sequence[float] = (0.3, 0.03),
+    tolerance: float = 1e-4,
+) -> Descent:
+    """By Nelder and Mead's simplex, for a loss with corners. It can collapse in one, so the next size starts there."""
+    for size in sizes:
         simplex = start + size * np.eye(len(start) + 1, len(start), -1)
-        start = (found := _minimise(loss, start, "Nelder-Mead", initial_simplex=simplex, xatol=1e-4)).vector
+        found = _minimise(loss, start, "Nelder-Mead", initial_simplex=simplex, xatol=tolerance, fatol=tolerance)
+        start = found.vector
     return found
 
 
