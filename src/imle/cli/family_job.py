@@ -23,10 +23,10 @@ from imle.models.condition import Condition
 from imle.models.families.black_box import BlackBox
 from imle.models.families.family import Fitted, Frozen
 from imle.models.families.regression import FittedRegression
+from imle.report.csv_text import csv_text
 from imle.report.page import write_report
 from imle.report.plots import as_picture, fit_over_data, samples_over_data, shows_examples, with_examples
 from imle.report.regression import beside_classical, has_classical_fit
-from imle.report.scores import inert
 from imle.runs.build import call
 from imle.runs.fitted import save_fitted, with_categories
 from imle.runs.folder import RunFolder, write_scores
@@ -81,7 +81,7 @@ def run_family_job(job: Job, splits: Splits) -> float:
         folder.summary_file.write_text(summary + "\n", encoding="utf-8")
         pd.Series(estimator.loss_curve_, name="train/loss").rename_axis("epoch").to_csv(folder.history_file)
         for path, rows in results.tables.items():
-            rows.rename(columns=inert).to_csv(path, index=False)
+            path.write_bytes(csv_text(rows, with_header=True))
         folder.save_figures(results.figures)
         write_report(folder, [name for name, picture in results.figures.items() if shows_examples(picture)])
     with remote as dashboard:

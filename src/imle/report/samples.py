@@ -137,12 +137,12 @@ def _as_csv(samples: Tensor, schema: Schema, conditions: Tensor | None, with_hea
         return text.getvalue().encode()
     import pandas as pd
 
+    from imle.report.csv_text import csv_text
+
     rows = pd.concat(
         [*([given.frame(conditions)] if given and conditions is not None else []), schema.frame(samples)], axis=1
     )
-    rows = rows.apply(lambda cells: cells.map(inert, na_action="ignore") if cells.dtype == "category" else cells)
-    rows.to_csv(text, header=False, index=False, lineterminator="\n")
-    return text.getvalue().encode()
+    return text.getvalue().encode() + csv_text(rows, with_header=False)
 
 
 def _write_folder(batches: Iterable[Tensor], n: int, folder: Path) -> None:
