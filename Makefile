@@ -9,12 +9,12 @@ install: .venv/dev
 run: .venv/base
 	$(BIN)/python train.py experiment=digits_best
 
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 test: .venv/dev
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) --dist loadfile -m 'not slow'
 
 test-slow: .venv/dev
-	$(PYTEST) -m slow
+	$(PYTEST) --dist worksteal -m slow
 
 test-gpu: .venv/dev
 	$(BIN)/pytest -m gpu

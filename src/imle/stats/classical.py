@@ -95,7 +95,8 @@ class _ClassicalEstimator(FamilyEstimator):
         run = 1 + len(x) // _RUNS if len(x) > 4 * _RUNS else 1
         distance, reached = widest(ends := np.r_[0 : len(x) - 1 : run, len(x) - 1])
         if run > 1:
-            bounds = np.maximum(shares[ends[1:]] - reached[:-1], reached[1:] - shares[ends[:-1] + 1])
+            above, below = shares[ends[1:]] - reached[:-1], reached[1:] - shares[ends[:-1] + 1]
+            bounds = np.maximum(above, below)
             inner = (ends[:-1][bounds > distance, None] + np.arange(1, run)).clip(max=len(x) - 1)
             distance = max(distance, widest(inner.ravel())[0]) if inner.size else distance
         return distance if np.isfinite(distance) else 2.0
