@@ -15,9 +15,8 @@ def test_the_affinity_of_many_counts_is_the_sum_over_all_counts(shape, typical, 
     means, counts = typical * np.exp(rng.uniform(-1, 1, (6000, 1))), np.arange(400)
     law = stats.poisson(means) if shape is None else stats.nbinom(shape, shape / (shape + means))
     y = law.rvs(random_state=rng).astype(float)
-    expected = (law.pmf(counts) * np.exp(-4 * (np.sqrt(counts + 3 / 8) - np.sqrt(y + 3 / 8)) ** 2 / bandwidth**2)).sum(
-        1
-    )
+    kernel = np.exp(-4 * (np.sqrt(counts + 3 / 8) - np.sqrt(y + 3 / 8)) ** 2 / bandwidth**2)
+    expected = (law.pmf(counts) * kernel).sum(1)
 
     model = PoissonRegression() if shape is None else NegativeBinomialRegression()
     objective = ConditionalMMD(model, Kernel("gaussian", bandwidth, torch.ones(1)), is_stabilised=True)
