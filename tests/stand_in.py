@@ -19,6 +19,7 @@ import torch._dynamo  # it lists torch's functions as it loads, and must not fin
 import torchmetrics  # noqa: F401  # nor must its annotations
 from lightning.fabric.accelerators import MPSAccelerator
 from torch.overrides import TorchFunctionMode
+from torch.utils._foreach_utils import _group_tensors_by_device_and_dtype
 from torch.utils._pytree import tree_leaves
 
 CPU = torch.device("cpu")
@@ -158,6 +159,11 @@ class StandIn(TorchFunctionMode):
             if is_used:
                 self.random_state = torch.get_rng_state()
 
+    def grouped(self, lists):
+        """torch's own groups tensors by where they really are."""
+        groups = _group_tensors_by_device_and_dtype(lists)
+        return {(self.device_of(group[0][0][0]), dtype): group for (_, dtype), group in groups.items()}
+
     def backend(self):
         """What `torch.cuda` or `torch.mps` would do."""
         functions = {
@@ -207,6 +213,7 @@ def standing_in(kind):
         for replacement in [
             patch.multiple(f"torch.{kind}", create=True, **mode.backend()),
             patch("torch.Generator", Generator),
+            patch("torch.nn.utils.clip_grad._group_tensors_by_device_and_dtype", mode.grouped),
             patch("torch.accelerator.current_accelerator", lambda *_, **__: None),  # a CUDA build would ask the driver
             patch("torch.autocast.__init__", lambda self, device_type, *a, **k: autocast(self, "cpu", *a, **k)),
             patch("torch.backends.mps.is_available", lambda: kind == "mps"),
