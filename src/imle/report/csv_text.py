@@ -18,9 +18,9 @@ def csv_text(rows: pd.DataFrame, with_header: bool) -> bytes:
 def _spelt(cells: pd.Series) -> pd.Series:
     if cells.dtype == "category":
         return cells.map(inert, na_action="ignore")
-    if cells.dtype.kind != "f" or (cells.abs() >= _PLAIN).any():
+    if cells.dtype.kind != "f" or (abs(values := cells.to_numpy()) >= _PLAIN).any():
         return cells
-    text = pa.array(cells).cast(pa.string())
-    if (cells == cells.round()).any():  # so that they are read back as floats
+    text = pa.array(values, from_pandas=True).cast(pa.string())
+    if (values == values.round()).any():  # so that they are read back as floats
         text = replace_substring_regex(text, r"^-?\d+$", r"\0.0")
     return pd.Series(text.to_numpy(zero_copy_only=False), cells.index, object)
