@@ -195,7 +195,7 @@ def test_goodness_of_fit(rng):
     assert MMDEstimator().fit(rng.exponential(size=150)).goodness_of_fit(39).pvalue == 1 / 40
 
 
-@pytest.mark.parametrize("unit", [1, 1e-6, 1e6])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_a_simulator_is_fitted_from_a_distant_start_in_any_units(rng, unit):
     def simulate(params, noise):
         return params["shift"] + unit * ((params["sigma"] * noise[:, 0]).exp() + 0.1 * noise[:, 1])

@@ -108,7 +108,9 @@ def curves(
         if any(lines.values()) and title != "Learning rate":  # which is the same in every run
             charts[stage + (title.lower() if stage else title)] = {name: line for name, line in lines.items() if line}
     rows = max(1, -(-len(charts) // 2))
-    figure = Figure(figsize=(10, 3 * rows), layout="constrained")
+    figure = Figure(figsize=(10, 3 * rows))
+    # Fixed margins: finding them would take longer than drawing does.
+    figure.subplots_adjust(0.09, 0.17 / rows, 0.98, 1 - 0.11 / rows, wspace=0.23, hspace=0.4)
     for position, (title, lines) in enumerate(charts.items(), 1):
         axis = figure.add_subplot(rows, min(2, len(charts)), position, title=title, xlabel="epoch")
         values = [value for line in lines.values() for _, value in line]
